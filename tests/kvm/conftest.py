@@ -8,9 +8,8 @@ import time
 from pathlib import Path
 
 import pytest
+from harness import FUMEHOOD, REPO
 
-REPO = Path(__file__).resolve().parents[2]
-FUMEHOOD = REPO / "build/fumehood"
 SERVER_START_SECONDS = 120
 
 # One shape for every test, because each new shape boots a microVM cold.
