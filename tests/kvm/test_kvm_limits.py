@@ -15,21 +15,21 @@ def test_a_sleeper_ends_at_the_time_limit(tier):
     assert (status, result["ended_by"]) == (124, "timeout")
 
 
-def test_busy_loops_share_one_cpu(tier):
+def test_busy_loops_get_only_their_share_of_the_cpu(tier):
     spin = "for i in 1 2 3; do (while ((SECONDS < 100)); do :; done) & done; echo spinning; wait"
 
-    with tier.start("--", "bash", "-c", spin) as process:
+    with tier.start("--cpus", "0.5", "--", "bash", "-c", spin) as process:
         try:
             assert process.stdout.readline() == "spinning\n"
             used, began = host_cpu_seconds(), time.monotonic()
-            time.sleep(4)
+            time.sleep(2)
             cpus = (host_cpu_seconds() - used) / (time.monotonic() - began)
             assert process.poll() is None
         finally:
             process.terminate()
 
-    # Unchecked, they would take both of the host's.
-    assert cpus < 1.5
+    # Unchecked, they would take all of the host's one.
+    assert cpus < 0.8
 
 
 def test_a_memory_hog_ends_as_out_of_memory(tier):

@@ -4,7 +4,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from conftest import FUMEHOOD, SHAPE, TIER_OPTIONS
+from harness import FUMEHOOD
+from kvm_rig import SHAPE, TIER_OPTIONS
 
 # The secret is in this process's memory alone.
 KEEPER = "secret=$RANDOM$RANDOM; while read _ <ask; do echo $secret >answer; done"
