@@ -5,6 +5,7 @@ base_sources = files(
   'error.c',
   'fd.c',
   'fields.c',
+  'home.c',
   'host.c',
   'random.c',
   'shape.c',

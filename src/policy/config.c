@@ -1,5 +1,6 @@
 #include "policy/config.h"
 
+#include "policy/cluster_config.h"
 #include "policy/record_config.h"
 #include "policy/schema.h"
 #include "policy/sections.h"
@@ -104,6 +105,7 @@ Config *config_parse(Cursor text, const char *file_name, GError **error)
     config->secrets = g_ptr_array_new_with_free_func((GDestroyNotify)secret_config_free);
     config->document = json_incref(root->value);
     config->oidc = node_value(root, "oidc");
+    config->cluster = node_value(root, "cluster");
     config->groups = g_ptr_array_new_with_free_func((GDestroyNotify)rights_free);
     config->qemu = g_strdup(node_text(engines, "qemu"));
     config->runsc = g_strdup(node_text(engines, "runsc"));
@@ -113,6 +115,7 @@ Config *config_parse(Cursor text, const char *file_name, GError **error)
 
     if (!read_pools(config, node_get(root, "pools"), error) ||
         !check_record(node_get(root, "record"), error) ||
+        !check_cluster(node_get(root, "cluster"), error) ||
         !read_capacity(config, node_get(root, "capacity"), error) ||
         !read_secrets(config, node_get(root, "secrets"), error) ||
         !read_egress(config, node_get(root, "egress"), error) ||

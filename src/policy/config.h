@@ -41,6 +41,7 @@ typedef struct {
     json_t *document; /* the whole file, which has passed the schema */
     json_t *oidc;     /* its `oidc` section; may be NULL */
     json_t *record;   /* the `record` section, which has passed the schema; may be NULL */
+    json_t *cluster;  /* the same for `cluster` */
 
     EgressConfig egress;
     GPtrArray *secrets; /* of SecretConfig * */

@@ -8,6 +8,7 @@ schema_text = custom_target('schema_text',
   capture: true)
 
 policy_sources = files(
+  'cluster_config.c',
   'config.c',
   'decide.c',
   'decide_boundary.c',

@@ -1,4 +1,5 @@
 /* What the schema cannot say of a secret's source: which settings go together, and which files. */
+#include "policy/cluster_config.h"
 #include "policy/sections.h"
 
 static bool check_needs(const Node *settings, const char *key, const char *needed, GError **error)
@@ -87,6 +88,7 @@ char **config_secret_files(const Config *config)
     json_object_foreach(config->record, kind, feed)
         json_object_foreach(field_get(feed, "headers"), header_name, header)
             add_path(paths, header);
+    cluster_list_files(config, paths);
     g_ptr_array_add(paths, NULL);
     return (char **)g_ptr_array_free(paths, false);
 }

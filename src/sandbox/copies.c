@@ -1,7 +1,7 @@
 /* Starting from another state: rollbacks, new sandboxes from a checkpoint, and forks. A state never
  * leaves its session, whose labels say what it may have seen. */
 #include "base/fd.h"
-#include "base/random.h"
+#include "base/home.h"
 #include "sandbox/checkpoints.h"
 #include "sandbox/registry.h"
 #include "sandbox/standby.h"
@@ -156,7 +156,7 @@ Sandbox *sandbox_start_from(Service *service, const Client *client, Snapshot *ch
         return fail_null(error, ERR_INVALID,
                          "a sandbox from a checkpoint has its volumes; give none");
 
-    g_autofree char *id = request.id ? g_strdup(request.id) : random_id();
+    g_autofree char *id = request.id ? g_strdup(request.id) : random_homed_id();
     json_auto_t *env = environment_for_copy(checkpoint, id);
     g_auto(Source) source = {snapshot_ref(checkpoint)};
     Client as_owner = owner_for_copy(checkpoint, client, grant->role, &request);
@@ -179,7 +179,7 @@ static Fork start_fork(Service *service, const Client *client, Role role, Source
 {
     SandboxRequest request = terms_request(source->snapshot->terms);
     Client owner = owner_for_copy(source->snapshot, client, role, &request);
-    g_autofree char *id = random_id();
+    g_autofree char *id = random_homed_id();
     json_auto_t *env = environment_for_copy(source->snapshot, id);
     Fork copy = {0};
 

@@ -1,4 +1,4 @@
-#include "base/random.h"
+#include "base/home.h"
 #include "sandbox/code.h"
 #include "sandbox/isolate_state.h"
 #include "sandbox/registry.h"
@@ -114,7 +114,7 @@ Isolate *isolate_start(Service *service, const Client *client, const SandboxRequ
                          client,
                          request,
                          task,
-                         random_id(),
+                         random_homed_id(),
                          request->session ? g_strdup(request->session) : random_id(),
                          g_get_real_time() / 1000};
     registry_note_made(service->registry);

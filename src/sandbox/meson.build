@@ -35,6 +35,7 @@ sandbox = declare_dependency(
     'meter.c',
     'mounts.c',
     'metrics.c',
+    'named_file.c',
     'oversight.c',
     'paths.c',
     'pause.c',

@@ -1,6 +1,6 @@
 #include "sandbox/sandbox.h"
 
-#include "base/random.h"
+#include "base/home.h"
 #include "engine/guest.h"
 #include "sandbox/access.h"
 #include "sandbox/job_table.h"
@@ -18,7 +18,7 @@ Sandbox *sandbox_new(Service *service, const SandboxRequest *request, Snapshot *
     *sandbox = (Sandbox){
         .references = 1,
         .service = service,
-        .id = request->id ? g_strdup(request->id) : random_id(),
+        .id = request->id ? g_strdup(request->id) : random_homed_id(),
         .session = request->session ? g_strdup(request->session) : random_id(),
         .access_token = request->access_token ? g_strdup(request->access_token) : token_new(),
         .traffic_token = request->traffic_token ? g_strdup(request->traffic_token) : token_new(),

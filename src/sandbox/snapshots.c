@@ -1,6 +1,6 @@
 #include "sandbox/snapshots.h"
 
-#include "base/random.h"
+#include "base/home.h"
 #include "sandbox/hooks.h"
 #include "sandbox/job_saving.h"
 #include "sandbox/terms.h"
@@ -237,7 +237,7 @@ static json_t *describe(Sandbox *sandbox, const SnapshotPlan *plan, const char *
 Snapshot *snapshot_take(Sandbox *sandbox, const SnapshotPlan *plan, GError **error)
 {
     Service *service = sandbox->service;
-    g_autofree char *id = random_id(), *slot = slot_for(sandbox, plan, id);
+    g_autofree char *id = random_homed_id(), *slot = slot_for(sandbox, plan, id);
     const char *agent = sandbox->grant->agent;
     Room room = {agent, slot, plan->storage_max, volumes_storage(service, agent)};
     Shape shape = sandbox_shape(sandbox);

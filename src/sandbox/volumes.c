@@ -1,6 +1,6 @@
 #include "sandbox/volumes.h"
 
-#include "base/random.h"
+#include "base/home.h"
 #include "engine/volumes.h"
 #include "policy/rights.h"
 #include "sandbox/access.h"
@@ -209,7 +209,7 @@ json_t *volume_create(const VolumeAsker *asker, const char *name, int64_t size, 
 {
     Service *service = asker->service;
     g_autoptr(Grant) grant = decide(asker, "volume.create", name, error);
-    g_autofree char *id = random_id(), *secret = token_new();
+    g_autofree char *id = random_homed_id(), *secret = token_new();
 
     size = size ?: SIZE_DEFAULT;
     inodes = inodes ?: size / BYTES_PER_INODE_DEFAULT;

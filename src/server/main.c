@@ -11,7 +11,9 @@
 
 #include "api/call.h"
 #include "base/fd.h"
+#include "base/home.h"
 #include "base/text.h"
+#include "policy/cluster_config.h"
 #include "sandbox/audit.h"
 #include "sandbox/custody.h"
 #include "sandbox/isolate.h"
@@ -154,6 +156,8 @@ static bool serve(GError **error)
 
     if (!plan || !read_setup(plan, &setup, error) || !read_entrance(plan, &entrance, error))
         return false;
+    if (setup.config->cluster)
+        ids_set_home(cluster_node_name(setup.config));
     listeners[0].entrance = listeners[1].entrance = &entrance;
     /* Nothing that this process starts may inherit its descriptors, or read its memory. */
     if (signal_fd < 0 || close_range(PLAN_FD, PLAN_FD_END - 1, CLOSE_RANGE_CLOEXEC) < 0 ||

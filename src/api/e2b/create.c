@@ -2,6 +2,7 @@
 #include "api/e2b/lifecycle.h"
 #include "api/e2b/network.h"
 #include "api/e2b/volumes.h"
+#include "base/home.h"
 
 #define ENV_COUNT_MAX 4096
 #define ENV_SIZE_MAX MIB
@@ -100,7 +101,7 @@ static Sandbox *start(const E2bCall *call, SandboxRequest request, GError **erro
 
 static json_t *create(const E2bCall *call, json_t *body, GError **error)
 {
-    g_autofree char *id = random_id();
+    g_autofree char *id = random_homed_id();
     SandboxRequest request = {{ACTION_START, .template = "base", .lasting = true},
                               .queue_wait_ms = QUEUE_WAIT_DEFAULT_MS,
                               .id = id};

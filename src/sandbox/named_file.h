@@ -1,0 +1,6 @@
+#pragma once
+
+#include "sandbox/service.h"
+
+/* The text of one of config_secret_files, without white space at its end. */
+MUST_CHECK char *service_read_file(Service *service, const char *path, GError **error);
