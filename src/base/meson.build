@@ -21,3 +21,8 @@ base = declare_dependency(
                             dependencies: base_needs),
   include_directories: source_root,
   dependencies: base_needs)
+
+# Apart, as init and the server do without libseccomp.
+call_filter = declare_dependency(
+  link_with: static_library('call_filter', 'call_filter.c', dependencies: [base, seccomp]),
+  dependencies: [base, seccomp])

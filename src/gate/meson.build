@@ -20,7 +20,7 @@ gate_sources = files(
   'upload.c',
   'websocket.c',
 )
-gate_needs = [wire, http_tls, seccomp, dependency('zlib')]
+gate_needs = [wire, http_tls, call_filter, dependency('zlib')]
 gate = declare_dependency(
   link_with: static_library('gate', gate_sources, dependencies: gate_needs),
   dependencies: gate_needs)

@@ -2,16 +2,7 @@
  * worker can then open no file, make no socket but a pair, and start no program. */
 #include "isolate/confine.h"
 
-#include <errno.h>
-#include <sched.h>
-#include <seccomp.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-
-#define NAMESPACE_FLAGS                                                                           \
-    (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | \
-     CLONE_NEWNET)
+#include "base/call_filter.h"
 
 /* clang-format off */
 static const int ALLOWED[] = {
@@ -45,43 +36,19 @@ static const int DECLINED[] = {
 };
 /* clang-format on */
 
-static int allow_masked(scmp_filter_ctx filter, int call, unsigned argument, scmp_datum_t mask,
-                        scmp_datum_t value)
-{
-    return seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 1,
-                            SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, mask, value));
-}
-
-static int add_rules(scmp_filter_ctx filter, bool compiles)
-{
-    int result = 0;
-
-    for (size_t i = 0; i < G_N_ELEMENTS(ALLOWED) && result == 0; i++)
-        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, ALLOWED[i], 0);
-    for (size_t i = 0; i < G_N_ELEMENTS(DECLINED) && result == 0; i++)
-        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), DECLINED[i], 0);
-    if (result == 0 && compiles)
-        result = allow_masked(filter, SCMP_SYS(mprotect), 2, PROT_WRITE | PROT_EXEC, PROT_EXEC);
-    return result ?: allow_masked(filter, SCMP_SYS(mmap), 2, PROT_EXEC, 0)
-                  ?: allow_masked(filter, SCMP_SYS(mprotect), 2, PROT_EXEC, 0)
-                  ?: allow_masked(filter, SCMP_SYS(socketpair), 0, UINT32_MAX, AF_UNIX)
-                  ?: allow_masked(filter, SCMP_SYS(clone), 0, CLONE_THREAD | NAMESPACE_FLAGS,
-                                  CLONE_THREAD);
-}
+static const Allowance CONDITIONAL[] = {
+    {SCMP_SYS(mmap), 1, {MAPS_NO_CODE}},
+    {SCMP_SYS(mprotect), 1, {MAPS_NO_CODE}},
+    {SCMP_SYS(socketpair), 1, {ARGUMENT_MASKED(0, UINT32_MAX, AF_UNIX)}},
+    {SCMP_SYS(clone), 1, {CLONES_A_THREAD}},
+    /* Last, as it is only for a worker that compiles. */
+    {SCMP_SYS(mprotect), 1, {ARGUMENT_MASKED(2, PROT_WRITE | PROT_EXEC, PROT_EXEC)}},
+};
 
 bool worker_confine(bool compiles, GError **error)
 {
-    if (prctl(PR_SET_DUMPABLE, 0) < 0)
-        return fail_errno(error, "cannot forbid core dumps");
+    CallFilter filter = {CALLS(ALLOWED), CALLS(CONDITIONAL), CALLS(DECLINED), .has_threads = true};
 
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
-    if (!filter)
-        return fail(error, ERR_UNAVAILABLE, "cannot use seccomp");
-
-    int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
-                     ?: seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1)
-                     ?: add_rules(filter, compiles) ?: seccomp_load(filter);
-    seccomp_release(filter);
-    errno = -result;
-    return result == 0 || fail_errno(error, "cannot load the seccomp filter");
+    filter.conditional_count -= !compiles;
+    return call_filter_load(&filter, error);
 }

@@ -16,7 +16,7 @@ isolate_sources = files(
   'snapshot.c',
   'wasm.c',
 )
-isolate_needs = [wire, http_tls, seccomp, cc.find_library('dl')]
+isolate_needs = [wire, http_tls, call_filter, cc.find_library('dl')]
 isolate = declare_dependency(
   link_with: static_library('isolate', isolate_sources, isolate_scripts,
                             dependencies: isolate_needs),

@@ -1,11 +1,8 @@
 #include "tracer/confine.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <seccomp.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
+
+#include "base/call_filter.h"
 
 /* The rest fail, and do not kill: libext2fs tries others, by release, and does without. */
 /* clang-format off */
@@ -19,32 +16,15 @@ static const int ALLOWED[] = {
 };
 /* clang-format on */
 
-static int add_rules(scmp_filter_ctx filter)
-{
-    struct scmp_arg_cmp no_code = SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0);
-    /* With other flags, a send can aim a socket somewhere new. */
-    struct scmp_arg_cmp plain =
-        SCMP_A3(SCMP_CMP_MASKED_EQ, ~(scmp_datum_t)(MSG_DONTWAIT | MSG_NOSIGNAL), 0);
-    int result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1, no_code)
-                     ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(sendto), 1, plain)
- ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 1, SCMP_A1(SCMP_CMP_EQ, F_GETFD))
- ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 1, SCMP_A1(SCMP_CMP_EQ, F_GETFL));
-
-    for (size_t i = 0; i < G_N_ELEMENTS(ALLOWED) && result == 0; i++)
-        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, ALLOWED[i], 0);
-    return result;
-}
+static const Allowance CONDITIONAL[] = {
+    {SCMP_SYS(mmap), 1, {MAPS_NO_CODE}},
+    {SCMP_SYS(sendto), 1, {SENDS_PLAINLY(3)}},
+    {SCMP_SYS(fcntl), 1, {ARGUMENT_IS(1, F_GETFD)}},
+    {SCMP_SYS(fcntl), 1, {ARGUMENT_IS(1, F_GETFL)}},
+};
 
 bool tracer_confine(GError **error)
 {
-    scmp_filter_ctx filter =
-        prctl(PR_SET_DUMPABLE, 0) == 0 ? seccomp_init(SCMP_ACT_ERRNO(ENOSYS)) : NULL;
-    if (!filter)
-        return fail(error, ERR_UNAVAILABLE, "cannot use seccomp");
-
-    int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
-                     ?: add_rules(filter) ?: seccomp_load(filter);
-    seccomp_release(filter);
-    errno = -result;
-    return result == 0 || fail_errno(error, "cannot load the seccomp filter");
+    return call_filter_load(
+        &(CallFilter){CALLS(ALLOWED), CALLS(CONDITIONAL), .declines_the_rest = true}, error);
 }

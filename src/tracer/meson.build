@@ -10,8 +10,9 @@ tracer_sources = files(
   'source.c',
 )
 tracer = declare_dependency(
-  link_with: static_library('tracer', tracer_sources, ring_sources, dependencies: [wire, seccomp]),
-  dependencies: [wire, seccomp])
+  link_with: static_library('tracer', tracer_sources, ring_sources,
+                            dependencies: [wire, call_filter]),
+  dependencies: [wire, call_filter])
 tracer_main = files('main.c')
 
 disk_needs = [tracer, dependency('ext2fs', include_type: 'system')]

@@ -4,13 +4,10 @@
  * Before it reads a byte it makes the volume its root and gives up every call but those on files,
  * so the kernel is what keeps paths and links inside, and what refuses writes to a read-only one.
  */
-#include <errno.h>
-#include <seccomp.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/call_filter.h"
 #include "volume/operations.h"
 
 /* clang-format off */
@@ -31,30 +28,14 @@ static const int ALLOWED[] = {
 };
 /* clang-format on */
 
-static bool filter_calls(GError **error)
-{
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
-
-    if (!filter)
-        return fail(error, ERR_UNAVAILABLE, "cannot use seccomp");
-
-    int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
-                     ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1,
-                                         SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
-    for (size_t i = 0; i < G_N_ELEMENTS(ALLOWED) && result == 0; i++)
-        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, ALLOWED[i], 0);
-    result = result ?: seccomp_load(filter);
-    seccomp_release(filter);
-    errno = -result;
-    return result == 0 || fail_errno(error, "cannot load the seccomp filter");
-}
+static const Allowance CONDITIONAL[] = {{SCMP_SYS(mmap), 1, {MAPS_NO_CODE}}};
 
 static bool confine(GError **error)
 {
     umask(0);
-    if (prctl(PR_SET_DUMPABLE, 0) < 0 || fchdir(VOLUME_FD_ROOT) < 0 || chroot(".") < 0)
+    if (fchdir(VOLUME_FD_ROOT) < 0 || chroot(".") < 0)
         return fail_errno(error, "cannot enter the volume");
-    return filter_calls(error);
+    return call_filter_load(&(CallFilter){CALLS(ALLOWED), CALLS(CONDITIONAL)}, error);
 }
 
 int main(void)

@@ -1,2 +1,2 @@
 volume_sources = files('main.c', 'operations.c')
-volume_needs = [wire, seccomp]
+volume_needs = [wire, call_filter]
