@@ -1,14 +1,5 @@
 #include "sandbox/tool_calls.h"
 
-bool sandbox_refuse(const Sandbox *sandbox, const Actor *actor, const char *operation,
-                    const char *reason, GError **error)
-{
-    g_autoptr(GError) refusal = g_error_new_literal(ERR_DOMAIN, ERR_DENIED, reason);
-
-    return record_request(sandbox->service->record, actor, operation, NULL, refusal, error) &&
-           fail(error, ERR_DENIED, "%s", reason);
-}
-
 static bool decide_tool(const char *const *tools, const McpMessage *request, GError **error)
 {
     /* Of "name" and "Name", some parsers would take the second. */

@@ -1,6 +1,5 @@
 /* Which sandbox a tool acts on. */
 #include "api/mcp/mcp.h"
-#include "sandbox/tool_calls.h"
 
 #define CALL_TIMEOUT_DEFAULT_MS (2 * MINUTE_MS)
 #define LIFE_DEFAULT_MS (30 * MINUTE_MS)
@@ -57,10 +56,13 @@ bool mcp_sandbox_use(const ToolCall *tool, const char *id, Action action, const 
     if (!use->sandbox)
         return false;
     /* The same agent's other sandboxes may have rights that these settings do not give. */
-    return was_opened_here(tool, use->sandbox) ||
-           sandbox_refuse(use->sandbox, &use->permit.actor, operation,
-                          "that sandbox was not opened through this connection; use open_sandbox",
-                          error);
+    if (was_opened_here(tool, use->sandbox))
+        return true;
+
+    g_autoptr(GError) refusal = g_error_new_literal(
+        ERR_DOMAIN, ERR_DENIED,
+        "that sandbox was not opened through this connection; use open_sandbox");
+    return service_refuse(call->service, &use->permit.actor, operation, NULL, refusal, error);
 }
 
 void mcp_use_clear(McpUse *use)
