@@ -1,6 +1,7 @@
 #include "engine/worker.h"
 
 #include <inttypes.h>
+#include <sys/socket.h>
 
 #include "base/fd.h"
 #include "wire/isolate.h"
@@ -60,26 +61,36 @@ static Worker *take_idle(const char *kind, int64_t needed_until)
     return NULL;
 }
 
+/* The stream is made here. Were it the worker's, that could keep a copy of our end and make it
+ * blocking, so that no deadline would hold. */
+static bool greet(Worker *worker, Wait wait, GError **error)
+{
+    json_auto_t *greeting = json_object();
+    g_auto(Message) ready = {0};
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "cannot make a socket pair");
+    auto_fd int far_fd = ends[1];
+    worker->stream = stream_new(ends[0]);
+    return message_send(worker->machine->monitor_fd, greeting, &far_fd, 1, wait, error) &&
+           message_receive(worker->machine->monitor_fd, wait, &ready, error);
+}
+
 static bool start(Worker *worker, const WorkerNeed *need, Wait wait, GError **error)
 {
     Template language = {.id = (char *)need->language};
     Shape shape = {BOUNDARY_ISOLATE, &language, need->limits, .unobserved = true};
     int64_t life_ms = SERVICE_MS + need->limits.timeout_ms;
-    g_auto(Message) ready = {0};
 
     if (!(worker->machine = machine_launch(need->launcher_fd, &shape, (Launch){0}, wait, error)))
         return false;
     worker->started_at = now_ms();
     worker->retires_at = worker->started_at + life_ms;
-    if (!machine_set_deadline(worker->machine, life_ms, error) ||
-        !message_receive(worker->machine->monitor_fd, wait, &ready, error)) {
-        machine_explain_failure(worker->machine, error);
-        return false;
-    }
-    if (ready.fd_count != 1)
-        return fail(error, ERR_PROTOCOL, "the worker sent no stream");
-    worker->stream = stream_new(message_take_fd(&ready, 0));
-    return true;
+    if (machine_set_deadline(worker->machine, life_ms, error) && greet(worker, wait, error))
+        return true;
+    machine_explain_failure(worker->machine, error);
+    return false;
 }
 
 Worker *worker_take(const WorkerNeed *need, bool unused, Wait wait, GError **error)

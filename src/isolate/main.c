@@ -139,13 +139,12 @@ static bool open_language(const Language *language, GError **error)
 static bool report_ready(Worker *worker, GError **error)
 {
     json_auto_t *ready = json_object();
-    int ends[2];
+    g_auto(Message) greeting = {0};
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno(error, "cannot make a socket pair");
-    auto_fd int far_fd = ends[1];
-    worker->stream = server_attach(ends[0]);
-    return message_send(ISOLATE_FD_SERVER, ready, &far_fd, 1, wait_unbounded(), error);
+    if (!message_receive(ISOLATE_FD_SERVER, wait_unbounded(), &greeting, error))
+        return false;
+    worker->stream = server_attach(message_take_fd(&greeting, 0));
+    return message_send(ISOLATE_FD_SERVER, ready, NULL, 0, wait_unbounded(), error);
 }
 
 static G_NORETURN void work(const Language *language)

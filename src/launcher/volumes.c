@@ -193,10 +193,11 @@ static bool serve_files(const char *id, const Message *request, GError **error)
     VolumeMount mount = {id};
     int ends[2];
 
+    /* It gets no log: ours is the operator's, and has no bound. */
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(error, "cannot make a socket");
     return field_bool(request->body, "read_only", &mount.read_only, error) &&
-           start_helper(mount, ends[1], STDERR_FILENO, NULL, error) &&
+           start_helper(mount, ends[1], -1, NULL, error) &&
            answer(request->fds[0], json_object(), &ends[0], error);
 }
 

@@ -1,7 +1,7 @@
 /* Between the server and fumehood-isolate, a worker that runs one language, one call at a time.
  *
- * Once it is confined, the worker sends {} on ISOLATE_FD_SERVER, with a stream for frames. A blob
- * there is FRAME_DATA frames, then FRAME_END. The server asks:
+ * On ISOLATE_FD_SERVER the server sends {} with a stream for frames, and the worker answers {} once
+ * it is confined. A blob on the stream is FRAME_DATA frames, then FRAME_END. The server asks:
  *
  *   {"op": "compile"}, a module as the caller sent it   -> a blob of native code
  *   {"op": "load"}, such a blob                         -> {}
