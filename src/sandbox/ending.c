@@ -51,10 +51,25 @@ bool sandbox_has_ended(Sandbox *sandbox)
     return sandbox->reason != NULL;
 }
 
+/* With the mutex held. An end that its owner chose is for good. After any other, the last pause is
+ * worth keeping. */
+static bool may_fall_back(const Sandbox *sandbox)
+{
+    return sandbox->lasting && !sandbox->snapshot && !sandbox->doomed &&
+           (sandbox->ended_by != ENDED_BY_TIMEOUT || sandbox->lifecycle.pauses_on_timeout);
+}
+
+/* One that is on its way back to its pause must still be found, above all by a kill. */
 bool sandbox_is_over(Sandbox *sandbox)
 {
     HOLD(&sandbox->mutex);
-    return sandbox->reason && !sandbox->superseded;
+
+    if (!sandbox->reason || sandbox->superseded)
+        return false;
+
+    g_autoptr(Snapshot) pause =
+        may_fall_back(sandbox) ? snapshots_find_pause(sandbox->service, sandbox->id) : NULL;
+    return !pause;
 }
 
 /* With the mutex held. Nobody else knows of `next` until the registry does. */
@@ -97,13 +112,11 @@ void sandbox_detach(Sandbox *sandbox)
     g_clear_pointer(&sandbox->admission, admission_release);
 }
 
-/* An end that its owner chose is for good. After any other, the last pause is worth keeping. */
 static bool fall_back(Sandbox *sandbox)
 {
     HOLD(&sandbox->mutex);
 
-    if (sandbox->snapshot || sandbox->doomed ||
-        (sandbox->ended_by == ENDED_BY_TIMEOUT && !sandbox->lifecycle.pauses_on_timeout))
+    if (!may_fall_back(sandbox))
         return false;
 
     g_autoptr(Sandbox) paused = sandbox_fall_back(sandbox->service, sandbox->id, sandbox->reason);
@@ -118,7 +131,7 @@ void sandbox_conclude(Sandbox *sandbox)
     Service *service = sandbox->service;
     g_autoptr(Sandbox) listed = registry_look_up(service->registry, sandbox->id);
 
-    if (listed != sandbox || (sandbox->lasting && fall_back(sandbox)))
+    if (listed != sandbox || fall_back(sandbox))
         return;
     if (sandbox->lasting) {
         g_autoptr(Snapshot) pause = snapshots_find_pause(service, sandbox->id);
