@@ -291,9 +291,10 @@ static bool claim(const Start *start, GError **error)
 
 static bool take_over(Sandbox *paused, Sandbox *sandbox, GError **error)
 {
-    /* The pause may have failed to remove its entry. */
-    if (!store_sandbox_remove(sandbox->service->store, sandbox->id, error) ||
-        !note_in_store(sandbox, error))
+    json_auto_t *description = sandbox_describe(sandbox);
+
+    if (!store_sandbox_note_resumed(sandbox->service->store, sandbox->id, sandbox->grant->agent,
+                                    description, error))
         return false;
     if (sandbox_hand_over(paused, sandbox, "the sandbox was resumed", error)) {
         hook_state(sandbox);

@@ -10,6 +10,16 @@ bool store_sandbox_add(Store *store, const char *id, const char *owner, const js
                            (const char *[]){id, owner, text}, error);
 }
 
+bool store_sandbox_note_resumed(Store *store, const char *id, const char *owner,
+                                const json_t *description, GError **error)
+{
+    g_autofree char *text = json_to_text(description);
+
+    /* The pause may have failed to remove its entry. */
+    return database_change_durably(store, "INSERT OR REPLACE INTO sandboxes VALUES (?, ?, ?)",
+                                   (const char *[]){id, owner, text}, error);
+}
+
 bool store_sandbox_remove(Store *store, const char *id, GError **error)
 {
     HOLD(&store->lock);

@@ -40,6 +40,9 @@ MUST_CHECK bool store_key_revoke(Store *store, const char *id, GError **error);
  * close the books after a crash. On every run's path, so it survives kill -9 but does not sync. */
 MUST_CHECK bool store_sandbox_add(Store *store, const char *id, const char *owner,
                                   const json_t *description, GError **error);
+/* This one syncs: without the entry, the last pause would pass for the sandbox's latest state. */
+MUST_CHECK bool store_sandbox_note_resumed(Store *store, const char *id, const char *owner,
+                                           const json_t *description, GError **error);
 MUST_CHECK bool store_sandbox_remove(Store *store, const char *id, GError **error);
 /* An array of the descriptions. */
 MUST_CHECK json_t *store_sandbox_list(Store *store, GError **error);
