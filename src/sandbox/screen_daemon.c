@@ -5,6 +5,7 @@
 #include "engine/guest.h"
 #include "record/browser.h"
 #include "sandbox/screen.h"
+#include "sandbox/step_budget.h"
 
 #define DAEMON_PATH "/usr/local/lib/screen/screen_daemon.py"
 #define REPLY_SIZE_MAX (8 * KIB)
@@ -18,6 +19,8 @@ struct ScreenFollower {
     Sandbox *sandbox;
     pthread_t thread;
     Bucket pace;
+    bool lacks_room;
+    uint64_t unwritten; /* for lack of room, and not yet counted in the record */
 };
 
 static Stream *begin(Machine *machine, const json_t *request, Wait wait, GError **error)
@@ -92,6 +95,31 @@ static bool rest(const Machine *machine, int64_t duration_ms)
            error_is(error, ERR_TIMEOUT);
 }
 
+static bool record_unwritten(ScreenFollower *follower, GError **error)
+{
+    const Sandbox *sandbox = follower->sandbox;
+    uint64_t count = follower->unwritten;
+
+    follower->unwritten = 0;
+    return count == 0 || record_lost(sandbox->service->record, &sandbox->actor,
+                                     &(Witness){"guest", "browser"}, count, STEP_NO_ROOM, error);
+}
+
+/* Within the disk's reserve only the first loss is written at once, and the rest are counted. */
+static bool note_sighting(ScreenFollower *follower, const RecordedBrowsing *sighting,
+                          GError **error)
+{
+    const Sandbox *sandbox = follower->sandbox;
+    bool lacked_room = follower->lacks_room;
+
+    follower->lacks_room = !record_disk_has_room();
+    if (!follower->lacks_room)
+        return record_unwritten(follower, error) &&
+               record_browsing(sandbox->service->record, &sandbox->actor, sighting, error);
+    follower->unwritten += 1 + sighting->dropped;
+    return lacked_room || record_unwritten(follower, error);
+}
+
 static bool take_sighting(ScreenFollower *follower, Stream *connection, Wait wait)
 {
     Sandbox *sandbox = follower->sandbox;
@@ -112,7 +140,7 @@ static bool take_sighting(ScreenFollower *follower, Stream *connection, Wait wai
             return false;
     size_t size = strlen(sighting.url) + strlen(sighting.download ?: "");
     follower->pace.spent += (int64_t)(size / TEXT_PER_SIGHTING) * SECOND_MS;
-    if (record_browsing(sandbox->service->record, &sandbox->actor, &sighting, &error))
+    if (note_sighting(follower, &sighting, &error))
         return frame_send_json(connection, receipt, wait, NULL);
     sandbox_end(sandbox, ENDED_BY_FAILURE, error->message);
     return false;
@@ -147,6 +175,7 @@ static void *follow(void *argument)
         while (connection && take_sighting(follower, connection, wait))
             continue;
     } while (rest(machine, RECONNECT_DELAY_MS));
+    record_unwritten(follower, NULL); /* the sandbox is over either way */
     return NULL;
 }
 

@@ -1,10 +1,20 @@
 #include "sandbox/step_budget.h"
 
+#include <sys/statvfs.h>
+
 #include "base/text.h"
+#include "wire/launch.h"
 
 #define REASONS_MAX 16
 #define REASON_SIZE_MAX 200
 #define ESCAPED_SIZE 6 /* of a byte that the record cannot hold as it is */
+
+bool record_disk_has_room(void)
+{
+    struct statvfs disk = {0};
+
+    return statvfs(PRIVATE_RECORD, &disk) < 0 || disk.f_bavail * disk.f_frsize > STEP_DISK_RESERVE;
+}
 
 StepBudget step_budget_new(void)
 {
@@ -61,7 +71,7 @@ bool step_budget_admits(StepBudget *budget, const Sighting *sighting, bool disk_
         return true;
     step_budget_lose(budget, 1,
                      cursor_from_string(disk_has_room ? "the sandbox has used its budget of events"
-                                                      : "the record's disk is nearly full"));
+                                                      : STEP_NO_ROOM));
     return false;
 }
 

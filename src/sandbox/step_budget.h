@@ -11,11 +11,15 @@
 #define STEP_TEXT_PER_UNIT 256
 /* What is left below this is for requests and decisions. */
 #define STEP_DISK_RESERVE (512 * MIB)
+#define STEP_NO_ROOM "the record's disk is nearly full"
 
 typedef struct {
     Bucket processes, changes, reads;
     GHashTable *lost; /* from a reason to its count, which is 0 if it is not known */
 } StepBudget;
+
+/* Above the reserve. */
+bool record_disk_has_room(void);
 
 StepBudget step_budget_new(void);
 void step_budget_clear(StepBudget *budget);

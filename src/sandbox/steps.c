@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <sys/socket.h>
-#include <sys/statvfs.h>
 
 #include "engine/observe.h"
 #include "engine/saved.h"
@@ -42,13 +41,6 @@ static Witness witness_for(Boundary boundary)
     if (boundary_is_vm(boundary))
         return (Witness){"guest", "guest-kernel"};
     return (Witness){"host", boundary == BOUNDARY_GVISOR ? "gvisor" : "host-kernel"};
-}
-
-static bool disk_has_room(void)
-{
-    struct statvfs disk = {0};
-
-    return statvfs(PRIVATE_RECORD, &disk) < 0 || disk.f_bavail * disk.f_frsize > STEP_DISK_RESERVE;
 }
 
 /* With the mutex held. */
@@ -90,7 +82,7 @@ static bool consider(Steps *steps, const Sighting *sighting, bool has_room, Step
 static bool take_sightings(Steps *steps, Cursor bytes, GError **error)
 {
     const Sandbox *sandbox = steps->sandbox;
-    bool has_room = disk_has_room();
+    bool has_room = record_disk_has_room();
 
     while (!cursor_is_empty(&bytes)) {
         Sighting sighting = {0};
