@@ -21,6 +21,7 @@ launcher_sources = files(
   'qemu_save.c',
   'requests.c',
   'save.c',
+  'save_watch.c',
   'spawn.c',
   'volume_image.c',
   'volumes.c',

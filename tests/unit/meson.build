@@ -13,6 +13,7 @@ unit_tests = {
   'never_gains': [policy],
   'people': [policy],
   'record': [record],
+  'save_watch': [base, declare_dependency(sources: '../../src/launcher/save_watch.c')],
   'steps': [sandbox, tracer],
   'upkeep': [policy, record],
   'verify': [record],

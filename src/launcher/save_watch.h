@@ -1,0 +1,19 @@
+/* Holds an engine that writes its own checkpoint to a size. It is handed files on the state
+ * directory's disk, and may have been taken over by its guest. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+typedef struct {
+    pid_t tool; /* a child, which has the engine write and then exits */
+    int folder_fd;
+    int64_t size_max;
+    int64_t let_go_ms; /* how long the engine may keep the files open after that */
+} SaveWatch;
+
+/* Waits for the tool, and gives its status. Fails if the files outgrow `size_max`, or stay open for
+ * writing: only the engine's end then stops them growing, and that is for the caller to bring. */
+MUST_CHECK bool save_watch(const SaveWatch *watch, int *ret_status, GError **error);
