@@ -236,5 +236,6 @@ bool record_recovery(Record *record, const char *file_name, Cursor torn, GError 
     event_put(&event, "file.type_id", json_integer(TYPE_REGULAR_FILE));
     event_put_count(&event, "file.size", torn.size);
     event_put(&event, "file.hashes", sha256_list(digest_of(torn).hex));
-    return event_append(&event, record, error, "moved an unfinished last line to %s", file_name);
+    return event_append(&event, record, error, "moved an unfinished or garbled end to %s",
+                        file_name);
 }

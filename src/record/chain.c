@@ -1,16 +1,16 @@
 /* An append is one write to the last segment, and the page cache outlives kill -9. A
  * write that fails is cut off again, so a file holds only whole lines unless the process died
- * inside one. Opening finds the chain's head from the last line alone. */
+ * inside one. Opening reads back only as far as the checkpoint. */
 #include "record/chain.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "record/files.h"
+#include "record/tail.h"
 #include "record/upkeep.h"
 
 #define BAD_KEYS_BURST 200
@@ -173,40 +173,45 @@ RecordPlace record_end(Record *record)
     return place_at(record->segment, record->segment_size);
 }
 
-/* The length of the longest start of `bytes` that ends with a newline. */
-static size_t whole_lines_size(Cursor bytes)
-{
-    const uint8_t *newline = bytes.size ? memrchr(bytes.data, '\n', bytes.size) : NULL;
-    return newline ? (size_t)(newline - bytes.data) + 1 : 0;
-}
-
-/* Sets the head from a segment's last whole line, if it has one. The file is mapped, so only its
- * last pages are read. */
-static bool read_segment_end(Record *record, unsigned number, size_t *ret_whole_size,
-                             GByteArray *torn, GError **error)
+/* The file is mapped, so only its last pages are read. */
+static GMappedFile *map_segment(const Record *record, unsigned number, Cursor *ret_bytes,
+                                GError **error)
 {
     g_autofree char *name = segment_name(number);
     auto_fd int fd = open_beneath(record->dir_fd, name, O_RDONLY, 0, error);
-    g_autoptr(GMappedFile) file = fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, false, error);
+    GMappedFile *file = fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, false, error);
 
-    if (!file)
-        return false;
+    if (file)
+        *ret_bytes = cursor_from(g_mapped_file_get_contents(file), g_mapped_file_get_length(file));
+    return file;
+}
 
-    Cursor rest = cursor_from(g_mapped_file_get_contents(file), g_mapped_file_get_length(file));
-    Cursor lines = cursor_take_at_most(&rest, whole_lines_size(rest));
-    if (rest.size > SEGMENT_SIZE_MAX)
-        return fail(error, ERR_INVALID, "%s is not a segment of a record", name);
-    bytes_append(torn, rest);
-    *ret_whole_size = lines.size;
-    if (cursor_is_empty(&lines))
-        return true;
+/* Sets the head from the last of a segment's whole lines, if it has one. */
+static bool read_head(Record *record, unsigned number, Cursor lines, GError **error)
+{
+    g_autofree char *name = segment_name(number);
 
-    cursor_take_at_most(&lines, whole_lines_size(cursor_from(lines.data, lines.size - 1)));
-    return line_read_head(cursor_take_field(&lines, "\n"), &record->head, error) ||
+    return cursor_is_empty(&lines) ||
+           line_read_head(lines_take_last(&lines), &record->head, error) ||
            fail_prefix(error,
                        "to start a new chain, move the record's directory aside; this one cannot "
                        "go on from the last line of %s: ",
                        name);
+}
+
+/* A crash can come between making a segment and writing to it. */
+static bool read_earlier_head(Record *record, const GArray *segments, GError **error)
+{
+    for (guint index = segments->len - 1; record->head.sequence == 0 && index-- > 0;) {
+        unsigned number = g_array_index(segments, unsigned, index);
+        Cursor bytes = {0};
+        g_autoptr(GMappedFile) file = map_segment(record, number, &bytes, error);
+
+        if (!file ||
+            !read_head(record, number, cursor_from(bytes.data, whole_lines_size(bytes)), error))
+            return false;
+    }
+    return true;
 }
 
 static bool set_aside(Record *record, Cursor torn, GError **error)
@@ -218,31 +223,40 @@ static bool set_aside(Record *record, Cursor torn, GError **error)
 
     if (fd < 0 || !fd_write_all(fd, torn, error))
         return false;
-    if (fsync(fd) < 0)
+    if (fsync(fd) < 0 || fsync(record->dir_fd) < 0)
         return fail_errno(error, "cannot sync %s", name);
     return cut_to_whole_lines(record, error) && record_recovery(record, name, torn, error);
 }
 
 static bool resume(Record *record, const GArray *segments, GError **error)
 {
-    g_autoptr(GByteArray) torn = g_byte_array_new(), older_torn = g_byte_array_new();
-    guint index = segments->len - 1;
-    size_t older_size = 0;
-
-    record->segment = g_array_index(segments, unsigned, index);
-    if (!read_segment_end(record, record->segment, &record->segment_size, torn, error))
-        return false;
-    /* A crash can come between making a segment and writing to it. */
-    while (record->head.sequence == 0 && index-- > 0)
-        if (!read_segment_end(record, g_array_index(segments, unsigned, index), &older_size,
-                              older_torn, error))
-            return false;
+    record->segment = g_array_index(segments, unsigned, segments->len - 1);
 
     g_autofree char *name = segment_name(record->segment);
+    g_autoptr(GError) earlier_problem = NULL;
+    Cursor torn = {0};
+    g_autoptr(GMappedFile) file = map_segment(record, record->segment, &torn, error);
+
+    if (!file)
+        return false;
+    read_earlier_head(record, segments, &earlier_problem);
+    record->segment_size = tail_sound_size(
+        record->dir_fd, cursor_from(torn.data, whole_lines_size(torn)), &record->head);
+    if (record->segment_size == 0 && earlier_problem)
+        return fail(error, earlier_problem->code, "%s", earlier_problem->message);
+    if (!read_head(record, record->segment, cursor_take_at_most(&torn, record->segment_size),
+                   error))
+        return false;
+    if (torn.size > SEGMENT_SIZE_MAX)
+        return fail(error, ERR_INVALID, "%s is not a segment of a record", name);
+
+    /* A copy, as the file is about to lose it. */
+    g_autoptr(GByteArray) evidence = g_byte_array_new();
+    bytes_append(evidence, torn);
     record->segment_began_ms = segment_first_head(record->dir_fd, record->segment).time_ms;
     record->segment_fd = open_beneath(record->dir_fd, name, O_WRONLY | O_APPEND, 0, error);
     return record->segment_fd >= 0 &&
-           (torn->len == 0 || set_aside(record, cursor_from_array(torn), error));
+           (evidence->len == 0 || set_aside(record, cursor_from_array(evidence), error));
 }
 
 Record *record_open(int dir_fd, GError **error)

@@ -82,5 +82,5 @@ MUST_CHECK bool record_late_signing(Record *record, int64_t first, int64_t last,
 /* Notes that the events up to this one are about to be deleted. */
 MUST_CHECK bool record_pruning(Record *record, const ChainHead *last, int64_t retention_ms,
                                GError **error);
-/* Notes that a torn line was moved to `file_name`. */
+/* Notes that a torn or garbled end was moved to `file_name`. */
 MUST_CHECK bool record_recovery(Record *record, const char *file_name, Cursor torn, GError **error);

@@ -1,5 +1,6 @@
 #include "record/upkeep.h"
 
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include "base/fd.h"
@@ -7,6 +8,7 @@
 #include "record/index.h"
 #include "record/prune.h"
 #include "record/signer.h"
+#include "record/spare_room.h"
 
 #define TICK_MS SECOND_MS
 #define LOW_SPACE_MAX (2 * GIB)
@@ -21,7 +23,7 @@ struct Upkeep {
     size_t thread_count;
     _Atomic int64_t signed_sequence; /* so that metrics never wait for a sync */
     _Atomic int64_t indexed_sequence;
-    atomic_bool stopping;
+    atomic_bool stopping, keeps_spare_room;
     pthread_mutex_t lock;
     pthread_cond_t stopped;
 };
@@ -90,6 +92,44 @@ static void *keep_signed(void *argument)
     return NULL;
 }
 
+/* One in the private directory, and one beside the record if that has a disk of its own. */
+static void take_spare_room(const Record *record)
+{
+    struct stat own = {0}, private = {0};
+
+    spare_room_take_back(record->upkeep->private_fd);
+    if (fstat(record->dir_fd, &own) == 0 && fstat(record->upkeep->private_fd, &private) == 0 &&
+        own.st_dev != private.st_dev)
+        spare_room_take_back(record->dir_fd);
+}
+
+void record_give_spare_room(int dir_fd, const char *private_dir)
+{
+    auto_fd int private_fd = open(private_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    spare_room_give_if_short(private_fd);
+    spare_room_give_if_short(dir_fd);
+}
+
+void record_keep_spare_room(Record *record)
+{
+    take_spare_room(record);
+    record->upkeep->keeps_spare_room = true;
+}
+
+static void prune_if_due(Record *record)
+{
+    Upkeep *upkeep = record->upkeep;
+    g_autoptr(GError) error = NULL;
+
+    if (!prune_is_due(record, upkeep->retention_ms))
+        return;
+    spare_room_give_if_short(upkeep->private_fd);
+    spare_room_give_if_short(record->dir_fd);
+    if (!prune(record, upkeep->retention_ms, &upkeep->stopping, &error))
+        log_line("the record was not pruned: %s", error->message);
+}
+
 static void *keep_tidy(void *argument)
 {
     Record *record = argument;
@@ -97,8 +137,10 @@ static void *keep_tidy(void *argument)
     int64_t prune_at = 0;
 
     do {
-        g_autoptr(GError) error = NULL;
         RecordPlace end = 0;
+
+        if (upkeep->keeps_spare_room)
+            take_spare_room(record);
 
         /* The index never runs ahead of the disk. */
         Checkpoint latest = signer_latest(record->signer, &end);
@@ -107,9 +149,7 @@ static void *keep_tidy(void *argument)
         upkeep->indexed_sequence = index_end(record->index) >= end ? latest.head.sequence : 0;
         if (upkeep->retention_ms == 0 || now_ms() < prune_at)
             continue;
-        if (prune_is_due(record, upkeep->retention_ms) &&
-            !prune(record, upkeep->retention_ms, &upkeep->stopping, &error))
-            log_line("the record was not pruned: %s", error->message);
+        prune_if_due(record);
         prune_at = now_ms() + record->segment_life_ms;
     } while (await_tick(upkeep));
     return NULL;

@@ -12,6 +12,9 @@ typedef struct {
 
 /* Once, before other threads have the record. What follows needs it. */
 MUST_CHECK bool record_keep(Record *record, const RecordKeeping *keeping, GError **error);
+/* See spare_room.h. A server gives it before it opens the record, and keeps it once started. */
+void record_give_spare_room(int dir_fd, const char *private_dir);
+void record_keep_spare_room(Record *record);
 /* For record_close. */
 void record_stop_keeping(Record *record);
 

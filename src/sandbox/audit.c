@@ -7,6 +7,8 @@
 
 Record *audit_open_record(const Config *config, int dir_fd, GError **error)
 {
+    record_give_spare_room(dir_fd, PRIVATE_DATA);
+
     g_autoptr(Record) record = record_open(dir_fd, error);
     RecordKeeping keeping = {PRIVATE_DATA, json_is_true(field_get(config->record, "sync")),
                              config_retention_ms(config)};

@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "engine/saved.h"
+#include "record/upkeep.h"
 #include "sandbox/admission.h"
 #include "sandbox/audit.h"
 #include "sandbox/custody.h"
@@ -86,6 +87,7 @@ Service *service_start(const ServiceSetup *setup, GError **error)
         return NULL;
     broker_set_store(service.broker, service.store);
     volumes_recover(&service);
+    record_keep_spare_room(service.record);
     return feeds_start(&service, error) ? &service : NULL;
 }
 

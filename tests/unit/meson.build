@@ -15,6 +15,7 @@ unit_tests = {
   'record': [record],
   'save_watch': [base, declare_dependency(sources: '../../src/launcher/save_watch.c')],
   'steps': [sandbox, tracer],
+  'tail': [record],
   'upkeep': [policy, record],
   'verify': [record],
   'store': [store],
