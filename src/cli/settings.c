@@ -85,6 +85,8 @@ json_t *settings_plan(const Settings *settings, const char *state_dir, const cha
                               json_from_text(host->findings[CHECK_QEMU].path), "runsc",
                               json_from_text(host->findings[CHECK_RUNSC].path), "oci_runtime",
                               json_from_text(host->findings[CHECK_OCI_RUNTIME].path));
+    json_object_set_new(paths, "firecracker",
+                        json_from_text(host->findings[CHECK_FIRECRACKER].path));
     return json_pack("{so so so ss ss so ss? sb}", "paths", paths, "secret_files",
                      list_secret_files(settings), "lacks", lacks, "vm_identity", vm_identity,
                      "config", config, "config_name", json_from_text(settings->config_name), "url",

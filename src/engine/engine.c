@@ -9,12 +9,12 @@
 #include "engine/observe.h"
 #include "engine/restore.h"
 #include "engine/saved_folder.h"
+#include "engine/vmm.h"
 #include "wire/message.h"
 
 /* Enough for a cold boot under emulation, on a busy host. */
 #define START_WAIT_MS (5 * MINUTE_MS)
 #define RESTORE_WAIT_MS (30 * MINUTE_MS)
-#define QEMU_REFUSAL "load of migration failed"
 
 struct Engines {
     int launcher_fd;
@@ -73,6 +73,7 @@ static Machine *make_ready(const Engines *engines, Machine *launched, const Shap
     if (!machine)
         return NULL;
     fd_close(&machine->disk_fd);
+    fd_close(&machine->devices_fd);
     machine->vm_identity = boundary_is_vm(shape->boundary) ? engines->vm_identity : NULL;
     /* A saved guest is hostile before it has its own time limit, which replaces this one. */
     bool was_used = machine->is_restored || machine->has_used_disk;
@@ -109,14 +110,16 @@ static Machine *restore_files_alone(Engines *engines, const Saved *saved, const 
     Wait wait = wait_or_hangup(wait_for(RESTORE_WAIT_MS), cancel_fd);
 
     if (boundary_is_vm(shape->boundary))
-        return make_ready(engines, restore_disk(engines->launcher_fd, saved, shape, wait, error),
-                          shape, wait, error);
+        return make_ready(
+            engines,
+            restore_disk(engines->launcher_fd, engines->vm_identity, saved, shape, wait, error),
+            shape, wait, error);
 
     g_autoptr(Machine) machine = start(engines, shape, wait, error);
     return machine && restore_files(machine, saved, wait, error) ? g_steal_pointer(&machine) : NULL;
 }
 
-/* Giving processes up cannot be undone, so it takes a QEMU that quit over the state it was given,
+/* Giving processes up cannot be undone, so it takes an engine that quit over the state it got,
  * on a host that has changed. A passing failure leaves the snapshot for another try. */
 static Machine *restore_processes(Engines *engines, const Saved *saved, const Shape *shape,
                                   int cancel_fd, bool *ret_is_refused, GError **error)
@@ -131,7 +134,7 @@ static Machine *restore_processes(Engines *engines, const Saved *saved, const Sh
         return machine;
     *ret_is_refused = boundary_is_vm(shape->boundary) &&
                       restore_host_has_changed(saved, engines->vm_identity) &&
-                      strstr(problem->message, QEMU_REFUSAL) != NULL;
+                      vmm_refuses_state(problem->message);
     if (*ret_is_refused)
         log_line("a snapshot's memory does not restore: %s", problem->message);
     else
@@ -151,7 +154,7 @@ static Machine *restore(Engines *engines, const Saved *saved, const Shape *shape
 
         if (!is_refused)
             return machine;
-        *ret_obstacle = "this QEMU cannot load the state that another one saved";
+        *ret_obstacle = "this engine cannot load the state that another one saved";
     }
     if (shape->boundary == BOUNDARY_GVISOR)
         return fail_null(error, ERR_UNAVAILABLE, "%s; use the release that saved it",

@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 
 #include "base/fd.h"
+#include "wire/firecracker.h"
 #include "wire/message.h"
 #include "wire/network.h"
 
@@ -54,6 +55,8 @@ Machine *machine_launch(int launcher_fd, const Shape *shape, Launch launch, Wait
                          .tracer_fd = message_take_fd(&reply, KEEPER_FD_TRACER),
                          .monitor_fd = message_take_fd(&reply, KEEPER_FD_MONITOR),
                          .disk_fd = message_take_fd(&reply, KEEPER_FD_DISK),
+                         .devices_fd = message_take_fd(&reply, KEEPER_FD_DEVICES),
+                         .is_firecracker = names_firecracker(launch.kept_engine),
                          .mutex = PTHREAD_MUTEX_INITIALIZER,
                          .changed = PTHREAD_COND_INITIALIZER};
     return machine;
@@ -67,6 +70,7 @@ void machine_free(Machine *machine)
     fd_close(&machine->tracer_fd);
     fd_close(&machine->monitor_fd);
     fd_close(&machine->disk_fd);
+    fd_close(&machine->devices_fd);
     g_clear_pointer(&machine->spare, stream_free);
     g_clear_pointer(&machine->interpreter_spare, stream_free);
     g_free(machine->ending.cause);

@@ -26,12 +26,14 @@ typedef struct {
     int keeper_fd;
     int ended_fd;                     /* hangs up once every process is dead: for wait_or_hangup */
     int gate_fd, monitor_fd, disk_fd; /* KEEPER_FD_*, for whoever takes them */
+    int devices_fd;                   /* likewise */
     int tracer_fd;                    /* wire/steps.h */
     int64_t clock_set_at_ms;          /* since the epoch; written only before it is claimed */
     /* Fixed once it has started. */
-    int protocol;            /* its init's */
-    bool is_restored;        /* from the memory of one that was used */
-    bool has_used_disk;      /* booted on the disk of one */
+    int protocol;       /* its init's */
+    bool is_restored;   /* from the memory of one that was used */
+    bool has_used_disk; /* booted on the disk of one */
+    bool is_firecracker;
     const char *vm_identity; /* engines_new's, for a microVM */
 
     pthread_mutex_t mutex; /* for requests to the keeper, and for these: */

@@ -8,7 +8,9 @@
 #include "base/fields.h"
 #include "base/units.h"
 
-#define SAVED_FORMAT 1
+/* The two differ only so that a release without Firecracker refuses what that saved. */
+#define SAVED_FORMAT 2
+#define SAVED_FORMAT_BEFORE_FIRECRACKER 1
 #define MANIFEST_NAME "manifest"
 #define MANIFEST_SIZE_MAX (64 * KIB)
 #define PART_NOTES "notes.json"

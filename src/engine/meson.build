@@ -1,5 +1,6 @@
 engine_sources = files(
   'engine.c',
+  'firecracker.c',
   'guest.c',
   'hold.c',
   'machine.c',
@@ -10,9 +11,10 @@ engine_sources = files(
   'restore.c',
   'save.c',
   'saved_folder.c',
+  'vmm.c',
   'volumes.c',
   'worker.c',
 )
 engine = declare_dependency(
-  link_with: static_library('engine', engine_sources, dependencies: [template, wire, openssl]),
-  dependencies: [template, wire, openssl])
+  link_with: static_library('engine', engine_sources, dependencies: [http, template, wire, openssl]),
+  dependencies: [http, template, wire, openssl])

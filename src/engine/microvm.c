@@ -7,7 +7,7 @@
 
 #include "base/fd.h"
 #include "engine/guest.h"
-#include "engine/qmp.h"
+#include "engine/vmm.h"
 #include "template/snapshot.h"
 
 /* Each holds up to its shape's RAM. Others are read from disk again when they are needed. */
@@ -52,14 +52,14 @@ static char *key_for(const MicroVms *vms, const Shape *shape)
     return g_strdup_printf("v%d-%.32s", SNAPSHOT_FORMAT, hash);
 }
 
-static GByteArray *boot_and_save(Machine *machine, Wait wait, GError **error)
+static GByteArray *boot_and_save(Machine *machine, const Shape *shape, Wait wait, GError **error)
 {
-    g_autoptr(Stream) monitor = stream_new(g_steal_fd(&machine->monitor_fd));
+    Wait for_engine = wait_or_hangup(wait, machine->ended_fd);
 
-    if (!guest_warm_up(machine, wait, error))
+    if (!vmm_boot(machine, shape, for_engine, error) || !guest_warm_up(machine, wait, error))
         return NULL;
     machine_keep_spare(machine, NULL);
-    return qmp_save(monitor, wait_or_hangup(wait, machine->ended_fd), error);
+    return vmm_save_unused(machine, for_engine, error);
 }
 
 static bool make_snapshot(const MicroVms *vms, const Shape *asked, const char *key, Wait wait,
@@ -73,12 +73,12 @@ static bool make_snapshot(const MicroVms *vms, const Shape *asked, const char *k
     if (memory_fd < 0 || ftruncate(memory_fd, vm_ram_size(&shape.limits)) < 0)
         return fail_errno(error, "cannot make a microVM's memory");
 
-    g_autoptr(Machine) machine =
-        machine_launch(vms->launcher_fd, &shape, (Launch){&memory_fd, 1}, wait, error);
+    Launch launch = {&memory_fd, 1, .kept_engine = vmm_choose(vms->identity, &shape)};
+    g_autoptr(Machine) machine = machine_launch(vms->launcher_fd, &shape, launch, wait, error);
     if (!machine)
         return false;
 
-    g_autoptr(GByteArray) devices = boot_and_save(machine, wait, error);
+    g_autoptr(GByteArray) devices = boot_and_save(machine, &shape, wait, error);
     if (!devices) {
         machine_explain_failure(machine, error);
         return fail_prefix(error, "cold boot: ");
@@ -180,14 +180,13 @@ static Machine *restore(MicroVms *vms, const Shape *shape, Wait wait, bool *ret_
         return NULL;
 
     int fds[] = {snapshot->memory_fd, snapshot->disk_fd};
-    g_autoptr(Machine) machine = machine_launch(
-        vms->launcher_fd, shape, (Launch){fds, G_N_ELEMENTS(fds), true}, wait, error);
+    Launch launch = {fds, G_N_ELEMENTS(fds), true, vmm_choose(vms->identity, shape)};
+    g_autoptr(Machine) machine = machine_launch(vms->launcher_fd, shape, launch, wait, error);
     if (!machine)
         return NULL;
 
-    g_autoptr(Stream) monitor = stream_new(fcntl(machine->monitor_fd, F_DUPFD_CLOEXEC, 0));
-    if (qmp_restore(monitor, cursor_from_array(snapshot->devices),
-                    wait_or_hangup(wait, machine->ended_fd), error))
+    if (vmm_restore_unused(machine, cursor_from_array(snapshot->devices),
+                           wait_or_hangup(wait, machine->ended_fd), error))
         return g_steal_pointer(&machine);
 
     if ((*ret_discarded = wait_goes_on(wait, NULL)))

@@ -6,8 +6,8 @@
 #include "base/fd.h"
 #include "engine/guest.h"
 #include "engine/microvm.h"
-#include "engine/qmp.h"
 #include "engine/saved_folder.h"
+#include "engine/vmm.h"
 #include "wire/saving.h"
 
 bool restore_check_shape(const Saved *saved, const Shape *shape, GError **error)
@@ -91,12 +91,12 @@ static Machine *restore_microvm(int launcher_fd, const Saved *saved, const Shape
         !(devices = fd_read_all(devices_fd, PART_DEVICES_SIZE_MAX, error)))
         return NULL;
 
-    g_autoptr(Machine) machine =
-        machine_launch(launcher_fd, shape, (Launch){fds, 2, true}, wait, error);
+    Launch launch = {fds, 2, true, json_to_string(field_get(saved->manifest, "engine"))};
+    g_autoptr(Machine) machine = machine_launch(launcher_fd, shape, launch, wait, error);
     if (!machine)
         return NULL;
-    if (qmp_load_dump(machine->monitor_fd, cursor_from_array(devices),
-                      wait_or_hangup(wait, machine->ended_fd), error))
+    if (vmm_load_dump(machine, cursor_from_array(devices), wait_or_hangup(wait, machine->ended_fd),
+                      error))
         return g_steal_pointer(&machine);
     machine_explain_failure(machine, error);
     return NULL;
@@ -114,8 +114,8 @@ Machine *restore_with_memory(int launcher_fd, const Saved *saved, const Shape *s
     return machine;
 }
 
-Machine *restore_disk(int launcher_fd, const Saved *saved, const Shape *shape, Wait wait,
-                      GError **error)
+Machine *restore_disk(int launcher_fd, const char *vm_identity, const Saved *saved,
+                      const Shape *shape, Wait wait, GError **error)
 {
     auto_fd int memory_fd = memfd_create("boot", MFD_CLOEXEC);
     int fds[] = {memory_fd, saved_part(saved, PART_DISK, error)};
@@ -125,10 +125,15 @@ Machine *restore_disk(int launcher_fd, const Saved *saved, const Shape *shape, W
     if (memory_fd < 0 || ftruncate(memory_fd, vm_ram_size(&shape->limits)) < 0)
         return fail_errno_null(error, "cannot make a microVM's memory");
 
-    Machine *machine = machine_launch(launcher_fd, shape, (Launch){fds, 2}, wait, error);
-    if (machine)
-        machine->has_used_disk = true;
-    return machine;
+    Launch launch = {fds, 2, .kept_engine = vmm_choose(vm_identity, shape)};
+    g_autoptr(Machine) machine = machine_launch(launcher_fd, shape, launch, wait, error);
+    if (!machine)
+        return NULL;
+    machine->has_used_disk = true;
+    if (vmm_boot(machine, shape, wait_or_hangup(wait, machine->ended_fd), error))
+        return g_steal_pointer(&machine);
+    machine_explain_failure(machine, error);
+    return NULL;
 }
 
 typedef struct {

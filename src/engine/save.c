@@ -4,8 +4,8 @@
 #include "base/fd.h"
 #include "engine/hold.h"
 #include "engine/microvm.h"
-#include "engine/qmp.h"
 #include "engine/saved_folder.h"
+#include "engine/vmm.h"
 #include "wire/guest.h"
 #include "wire/message.h"
 
@@ -41,7 +41,7 @@ static Wait wait_for_monitor(const Machine *machine)
 static bool stop(Machine *machine, GError **error)
 {
     if (boundary_is_vm(machine->boundary))
-        return qmp_stop_and_dump(machine->monitor_fd, wait_for_monitor(machine), error);
+        return vmm_stop_and_dump(machine, wait_for_monitor(machine), error);
     return machine->boundary == BOUNDARY_GVISOR || machine_freeze(machine, error);
 }
 
@@ -51,7 +51,7 @@ void machine_carry_on(Machine *machine)
 
     if (machine_thaw(machine, &error) &&
         (!boundary_is_vm(machine->boundary) ||
-         qmp_continue(machine->monitor_fd, wait_for_monitor(machine), &error)) &&
+         vmm_continue(machine, wait_for_monitor(machine), &error)) &&
         machine_release(machine, &error))
         return;
     if (!fd_has_hung_up(machine->ended_fd))
@@ -76,7 +76,8 @@ static json_t *write_parts(Machine *machine, int draft_fd, GError **error)
 
 static json_t *manifest_for(const Machine *machine, const Shape *shape, json_t *engine)
 {
-    json_t *manifest = json_pack("{si ss si so ss*}", "format", SAVED_FORMAT, "fumehood",
+    int format = machine->is_firecracker ? SAVED_FORMAT : SAVED_FORMAT_BEFORE_FIRECRACKER;
+    json_t *manifest = json_pack("{si ss si so ss*}", "format", format, "fumehood",
                                  FUMEHOOD_VERSION, "protocol", machine->protocol, "shape",
                                  saved_describe_shape(shape), "host", machine->vm_identity);
 

@@ -10,7 +10,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "host/firecracker.h"
 #include "template/template.h"
+#include "wire/firecracker.h"
 #include "wire/launch.h"
 
 #define RUN_SETUP "sudo scripts/setup"
@@ -146,6 +148,24 @@ static Finding check_program(const char *name, const char *configured, const cha
     return check_engine(name, configured ?: found, configured != NULL);
 }
 
+/* Optional. A configuration that names only QEMU has chosen that. */
+static Finding check_firecracker(const Config *config)
+{
+    g_autofree char *found = config->qemu ? NULL : find_program(FIRECRACKER);
+
+    if (!config->firecracker && !found)
+        return (Finding){"Firecracker",
+                         g_strconcat(config->qemu ? "not configured" : "not installed",
+                                     "; QEMU runs the microVMs", NULL)};
+
+    Finding finding = check_engine("Firecracker", config->firecracker ?: found, !found);
+    if (finding.path)
+        finding = firecracker_examine(finding);
+    if (finding.mend && found)
+        finding.advice = "until then, QEMU runs the microVMs";
+    return finding;
+}
+
 static char *read_version(const char *cache_dir, const char *engine)
 {
     g_autofree char *path = g_build_filename(cache_dir, "engines", engine, "version", NULL);
@@ -233,6 +253,7 @@ HostProbe *host_probe(const Config *config, const char *cache_dir)
             [CHECK_LOOP] = check_device("loop devices", "/dev/loop-control", "sudo modprobe loop"),
             [CHECK_TUN] = check_device("tap devices", "/dev/net/tun", "sudo modprobe tun"),
             [CHECK_KVM] = check_kvm(),
+            [CHECK_FIRECRACKER] = check_firecracker(config),
             [CHECK_QEMU] = check_program("QEMU", config->qemu, "qemu-system-x86_64"),
             [CHECK_GUEST_KERNEL] = check_cached("guest kernel", cache_dir, "kernel", RUN_SETUP),
             [CHECK_RUNSC] = check_runsc(config->runsc, cache_dir),
@@ -242,6 +263,7 @@ HostProbe *host_probe(const Config *config, const char *cache_dir)
             [CHECK_ISOLATE_PYTHON] = check_cached("isolate Python", cache_dir, "isolate-python",
                                                   RUN_SETUP " isolate-python"),
         }};
+    host->needs_firecracker = config->firecracker || host->findings[CHECK_FIRECRACKER].path;
     return host;
 }
 
@@ -257,10 +279,14 @@ void host_probe_free(HostProbe *host)
 
 char *host_lacks(const HostProbe *host, Boundary boundary)
 {
+    unsigned needs = NEEDS[boundary];
+
+    if (boundary == BOUNDARY_MICROVM && host->needs_firecracker)
+        needs = (needs & ~BIT(CHECK_QEMU)) | BIT(CHECK_FIRECRACKER);
     for (Check check = 0; check < CHECK_COUNT; check++) {
         const Finding *finding = &host->findings[check];
 
-        if ((NEEDS[boundary] & BIT(check)) && finding->mend)
+        if ((needs & BIT(check)) && finding->mend)
             return g_strdup_printf("%s: %s; to mend: %s", finding->name, finding->found,
                                    finding->mend);
     }
@@ -295,9 +321,11 @@ char *host_vm_identity(const HostProbe *host)
     g_autofree char *boot = file_read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, NULL);
 
     checksum_add_file_identity(checksum, host->findings[CHECK_QEMU].path);
+    checksum_add_file_identity(checksum, host->findings[CHECK_FIRECRACKER].path);
     checksum_add_file_identity(checksum, kernel);
     checksum_add_file_identity(checksum, init);
     checksum_add_file_identity(checksum, launcher);
     checksum_add(checksum, boot ?: "");
-    return g_strdup(g_checksum_get_string(checksum));
+    return g_strconcat(host->needs_firecracker ? FIRECRACKER "-" : "",
+                       g_checksum_get_string(checksum), NULL);
 }

@@ -10,6 +10,7 @@ typedef enum {
     CHECK_LOOP,
     CHECK_TUN,
     CHECK_KVM,
+    CHECK_FIRECRACKER,
     CHECK_QEMU,
     CHECK_GUEST_KERNEL,
     CHECK_RUNSC,
@@ -31,6 +32,7 @@ typedef struct {
 typedef struct {
     Finding findings[CHECK_COUNT];
     char *cache_dir;
+    bool needs_firecracker; /* it will do, or the configuration insists on it */
 } HostProbe;
 
 /* `cache_dir` must be absolute. */
@@ -40,7 +42,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HostProbe, host_probe_free)
 
 /* Why this host cannot run a boundary, and the mend; NULL if it can. */
 char *host_lacks(const HostProbe *host, Boundary boundary);
-/* A hash of all that a microVM's snapshot depends on, its template and shape aside. */
+/* A hash of all that a microVM's snapshot depends on, its template and shape aside. Where
+ * Firecracker is to be used, its name comes first. */
 char *host_vm_identity(const HostProbe *host);
 /* Adds a program's identity to a hash, without reading it all. */
 void checksum_add_file_identity(GChecksum *checksum, const char *path);

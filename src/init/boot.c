@@ -69,25 +69,26 @@ static bool load_modules(GError **error)
     return true;
 }
 
-static bool mount_disk(const char *serial, Mount what, GError **error)
+/* Of the two, the template's image is the one that is read-only. */
+static bool mount_disk(Mount what, GError **error)
 {
     for (const char *letter = "ab"; *letter; letter++) {
-        g_autofree char *path = g_strdup_printf("/sys/block/vd%c/serial", *letter);
+        g_autofree char *path = g_strdup_printf("/sys/block/vd%c/ro", *letter);
         g_autofree char *found = file_read_text(AT_FDCWD, path, KIB, NULL);
         g_autofree char *device = g_strdup_printf("/dev/vd%c", *letter);
 
-        if (g_strcmp0(found, serial) == 0)
+        if (g_strcmp0(found, what.flags & MS_RDONLY ? "1\n" : "0\n") == 0)
             return mount_at(device, what, error);
     }
-    return fail(error, ERR_FAILED, "no disk is named %s", serial);
+    return fail(error, ERR_FAILED, "there is no disk for %s", what.path);
 }
 
 static bool enter_root(GError **error)
 {
     const char *layers = "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on";
 
-    if (!mount_disk("image", (Mount){"erofs", "/image", MS_RDONLY, NULL}, error) ||
-        !mount_disk("disk", (Mount){"ext4", "/disk", MS_NOATIME, "nobarrier,noinit_itable"}, error))
+    if (!mount_disk((Mount){"erofs", "/image", MS_RDONLY, NULL}, error) ||
+        !mount_disk((Mount){"ext4", "/disk", MS_NOATIME, "nobarrier,noinit_itable"}, error))
         return false;
     if (g_mkdir_with_parents("/disk/upper", 0755) < 0 ||
         g_mkdir_with_parents("/disk/work", 0755) < 0)

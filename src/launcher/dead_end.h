@@ -4,8 +4,6 @@
 
 #include "base/error.h"
 
-#define LINK_NAME "guest"
-
 /* Each moves the caller into a new dead end, and returns the guest's end of its link: a tap
  * device, or a network namespace that holds one end of a veth pair. */
 MUST_CHECK int link_create_tap(GError **error);

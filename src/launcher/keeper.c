@@ -84,6 +84,8 @@ static int start_engine(Box *box, GError **error)
 {
     if (box->boundary == BOUNDARY_ISOLATE)
         return isolate_start_worker(box, error);
+    if (box_is_firecracker(box))
+        return firecracker_start(box, error);
     if (boundary_is_vm(box->boundary))
         return qemu_start(box, error);
     return box->boundary == BOUNDARY_GVISOR ? gvisor_start(box, error)
@@ -134,11 +136,10 @@ static bool build(Keeper *keeper, GError **error)
     auto_fd int reader_fd = report[0];
     keeper->report_fd = report[1];
 
-    int fds[KEEPER_FD_COUNT] = {[KEEPER_FD_REPORT] = reader_fd,
-                                [KEEPER_FD_GATE] = gate_fd,
-                                [KEEPER_FD_TRACER] = tracer_fd,
-                                [KEEPER_FD_MONITOR] = monitor_fd,
-                                [KEEPER_FD_DISK] = box->disk_fd};
+    int fds[KEEPER_FD_COUNT] = {
+        [KEEPER_FD_REPORT] = reader_fd,  [KEEPER_FD_GATE] = gate_fd,
+        [KEEPER_FD_TRACER] = tracer_fd,  [KEEPER_FD_MONITOR] = monitor_fd,
+        [KEEPER_FD_DISK] = box->disk_fd, [KEEPER_FD_DEVICES] = box->devices_fd};
     /* Other engines' disks are mounted here, and whoever writes their blocks attacks our kernel. */
     size_t count = boundary_is_vm(box->boundary) ? KEEPER_FD_COUNT : KEEPER_FD_DISK;
     return reply(keeper, json_object(), fds, count, error);

@@ -15,7 +15,7 @@
 #define INIT_SIZE_MAX (64 * MIB)
 #define VERSION_SIZE_MAX (4 * KIB)
 
-static char *path_of(const char *folder, const char *name, GError **error)
+char *kept_path(const char *folder, const char *name, GError **error)
 {
     if (!*folder || folder[strspn(folder, G_CSET_a_2_z G_CSET_DIGITS "-")])
         return fail_null(error, ERR_INVALID, "not the name of a kept program");
@@ -61,8 +61,8 @@ static bool sync_folder(const char *path)
     return fd >= 0 && fsync(fd) == 0;
 }
 
-/* Whole or not at all. Another keeper may be doing the same. */
-static bool add(const char *folder, const char *name, int program_fd, bool with_copy,
+/* Whole or not at all. Another keeper may be doing the same. `jailer_fd` may be negative. */
+static bool add(const char *folder, const char *name, int program_fd, bool with_copy, int jailer_fd,
                 GError **error)
 {
     g_autofree char *path = g_build_filename(KEPT_DIR, folder, NULL);
@@ -75,6 +75,7 @@ static bool add(const char *folder, const char *name, int program_fd, bool with_
 
     auto_fd int fd = open(unfinished, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     bool is_kept = (!with_copy || write_copy(fd, name, program_fd, error)) &&
+                   (jailer_fd < 0 || write_copy(fd, FIRECRACKER_JAILER, jailer_fd, error)) &&
                    (g_str_equal(name, "init") || write_version(fd, name, program_fd, error)) &&
                    ((fsync(fd) == 0 && (rename(unfinished, path) == 0 || errno == ENOTEMPTY) &&
                      sync_folder(KEPT_DIR) && sync_folder(PRIVATE_STATE)) ||
@@ -106,7 +107,15 @@ char *kept_add_engine(const char *name, int program_fd, bool with_copy, GError *
 {
     g_autofree char *folder = folder_for_engine(name, program_fd);
 
-    return add(folder, name, program_fd, with_copy, error) ? g_steal_pointer(&folder) : NULL;
+    return add(folder, name, program_fd, with_copy, -1, error) ? g_steal_pointer(&folder) : NULL;
+}
+
+char *kept_add_firecracker(int program_fd, int jailer_fd, GError **error)
+{
+    g_autofree char *folder = folder_for_engine(FIRECRACKER, program_fd);
+
+    return add(folder, FIRECRACKER, program_fd, true, jailer_fd, error) ? g_steal_pointer(&folder)
+                                                                        : NULL;
 }
 
 char *kept_add_init(GError **error)
@@ -117,7 +126,7 @@ char *kept_add_init(GError **error)
     if (!content)
         return NULL;
     g_autofree char *folder = folder_for("init", cursor_from_array(content));
-    return add(folder, "init", fd, true, error) ? g_steal_pointer(&folder) : NULL;
+    return add(folder, "init", fd, true, -1, error) ? g_steal_pointer(&folder) : NULL;
 }
 
 char *kept_version(const char *folder)
@@ -128,9 +137,16 @@ char *kept_version(const char *folder)
     return text ? g_strndup(text, strcspn(text, "\n")) : g_strdup("");
 }
 
+bool kept_exists(const char *folder)
+{
+    g_autofree char *path = kept_path(folder, "version", NULL);
+
+    return path && access(path, F_OK) == 0;
+}
+
 int kept_open_engine(const char *folder, const char *name, GError **error)
 {
-    g_autofree char *path = path_of(folder, name, error);
+    g_autofree char *path = kept_path(folder, name, error);
 
     if (path && access(path, F_OK) < 0)
         return fail_fd(error, ERR_UNAVAILABLE,

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "launcher/cgroup.h"
+#include "wire/firecracker.h"
 #include "wire/launch.h"
 #include "wire/saving.h"
 
@@ -47,14 +48,20 @@ typedef struct {
     int channel_fd, memory_fd, snapshot_disk_fd; /* from the server */
     int checkpoint_fds[CHECKPOINT_PART_COUNT];   /* likewise, to restore under gVisor, */
     const char *kept_engine, *kept_init;         /* with these: kept.h */
-    int program_fd, devices_fd;                  /* the engine; a file for QEMU's state */
+    int program_fd, devices_fd;                  /* the engine; a file for a microVM's state */
     int disk_fd, log_fd;
     int link_fd; /* a microVM's tap device, or else the guest's network namespace */
     pid_t engine;
 } Box;
 
+static inline bool box_is_firecracker(const Box *box)
+{
+    return box->boundary == BOUNDARY_MICROVM && names_firecracker(box->kept_engine);
+}
+
 /* Each starts an engine, sets `engine`, and returns the server's KEEPER_FD_MONITOR. */
 MUST_CHECK int qemu_start(Box *box, GError **error);
+MUST_CHECK int firecracker_start(Box *box, GError **error);
 MUST_CHECK int gvisor_start(Box *box, GError **error);
 MUST_CHECK int container_start(Box *box, GError **error);
 

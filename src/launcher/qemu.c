@@ -1,20 +1,18 @@
-/* The microVM engine: QEMU's `microvm` machine, jailed, with every file passed as a descriptor. */
+/* A microVM engine: QEMU's `microvm` machine, jailed, with every file passed as a descriptor. */
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "launcher/jail.h"
 #include "launcher/launcher.h"
 #include "launcher/spawn.h"
+#include "launcher/vm_boot.h"
 #include "wire/network.h"
 
-#define KERNEL_DIR PRIVATE_CACHE "/engines/kernel"
 #define KERNEL_ARGUMENTS "console=ttyS0 quiet panic=-1 reboot=t pci=off cryptomgr.notests"
 #define TSC_SAMPLE_US 200000
-#define INITRAMFS_PART_SIZE_MAX (64 * MIB)
 
 /* QEMU's descriptors, which the command line below names by number. */
 enum {
@@ -54,40 +52,6 @@ static const char *const KVM_ARGUMENTS[] = {"-accel", "kvm", "-cpu", "host,-vmx,
 static const char *const TCG_ARGUMENTS[] = {"-accel", "tcg,tb-size=96", "-cpu", "Nehalem-v1,+rdrand",
                                             NULL};
 /* clang-format on */
-
-static void append_cpio_entry(GByteArray *archive, const char *name, unsigned mode, Cursor content)
-{
-    static const uint8_t PADDING[4] = {0};
-    g_autofree char *header =
-        g_strdup_printf("070701%08x%08x%016x%08x%08x%08zx%032x%08zx%08x%s", 1, mode, 0, 1, 0,
-                        content.size, 0, strlen(name) + 1, 0, name);
-
-    bytes_append(archive, cursor_from(header, strlen(header) + 1));
-    bytes_append(archive, cursor_from(PADDING, -archive->len % 4));
-    bytes_append(archive, content);
-    bytes_append(archive, cursor_from(PADDING, -archive->len % 4));
-}
-
-static GByteArray *read_trusted(const char *path, GError **error)
-{
-    auto_fd int fd = open_trusted(path, error);
-    return fd < 0 ? NULL : fd_read_all(fd, INITRAMFS_PART_SIZE_MAX, error);
-}
-
-/* The kernel's modules, followed by an archive that holds init. */
-static bool write_initramfs(int fd, GError **error)
-{
-    g_autoptr(GByteArray) archive = read_trusted(KERNEL_DIR "/modules.cpio", error);
-    if (!archive)
-        return false;
-    g_autoptr(GByteArray) init = read_trusted(PRIVATE_INIT, error);
-    if (!init)
-        return false;
-
-    append_cpio_entry(archive, "init", S_IFREG | 0755, cursor_from_array(init));
-    append_cpio_entry(archive, "TRAILER!!!", 0, (Cursor){0});
-    return fd_write_all(fd, cursor_from_array(archive), error);
-}
 
 /* An emulated guest reads the host's time-stamp counter, and hangs if left to calibrate it. */
 static char *kernel_command_line(const Box *box)
@@ -135,9 +99,9 @@ int qemu_start(Box *box, GError **error)
     int qmp[2];
 
     if ((box->program_fd = plan_open_program(box->launcher, "qemu", error)) < 0 ||
-        (kernel_fd = open_trusted(KERNEL_DIR "/vmlinux", error)) < 0 ||
+        (kernel_fd = open_trusted(VM_KERNEL, error)) < 0 ||
         (image_fd = open_trusted(box->image_path, error)) < 0 ||
-        !write_initramfs(initramfs_fd, error))
+        !vm_write_initramfs(initramfs_fd, error))
         return -1;
     if (fchown(box->disk_fd, box->first_uid, box->first_uid) < 0 ||
         (box->devices_fd = memfd_create("devices", MFD_CLOEXEC)) < 0 ||

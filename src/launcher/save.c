@@ -78,10 +78,12 @@ static json_t *save_gvisor(const Box *box, int folder_fd, GError **error)
 /* QEMU needs the host's libraries, so a copy would not last. The disk outlives it. */
 static json_t *save_microvm(const Box *box, int folder_fd, GError **error)
 {
-    g_autofree char *engine = qemu_save(box, folder_fd, error)
-                                  ? kept_add_engine("qemu", box->program_fd, false, error)
-                                  : NULL;
+    if (!vm_save(box, folder_fd, error))
+        return NULL;
+    if (box_is_firecracker(box))
+        return describe(box->kept_engine, NULL);
 
+    g_autofree char *engine = kept_add_engine("qemu", box->program_fd, false, error);
     return engine ? describe(engine, NULL) : NULL;
 }
 

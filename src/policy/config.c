@@ -107,6 +107,7 @@ Config *config_parse(Cursor text, const char *file_name, GError **error)
     config->oidc = node_value(root, "oidc");
     config->cluster = node_value(root, "cluster");
     config->groups = g_ptr_array_new_with_free_func((GDestroyNotify)rights_free);
+    config->firecracker = g_strdup(node_text(engines, "firecracker"));
     config->qemu = g_strdup(node_text(engines, "qemu"));
     config->runsc = g_strdup(node_text(engines, "runsc"));
     config->oci_runtime = g_strdup(node_text(engines, "oci_runtime"));
@@ -139,6 +140,7 @@ void config_free(Config *config)
     json_decref(config->record);
     g_ptr_array_unref(config->groups);
     json_decref(config->document);
+    g_free(config->firecracker);
     g_free(config->qemu);
     g_free(config->runsc);
     g_free(config->oci_runtime);

@@ -36,7 +36,7 @@ typedef struct {
     int64_t capacity_memory, capacity_disk, capacity_sandboxes;
 
     /* `engines`: absolute paths of programs to use; NULL to look in the usual places. */
-    char *qemu, *runsc, *oci_runtime;
+    char *firecracker, *qemu, *runsc, *oci_runtime;
 
     json_t *document; /* the whole file, which has passed the schema */
     json_t *oidc;     /* its `oidc` section; may be NULL */

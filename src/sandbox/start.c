@@ -305,6 +305,18 @@ static bool take_over(Sandbox *paused, Sandbox *sandbox, GError **error)
     return false;
 }
 
+/* KVM has two engines. The request's own event comes too early to know which a snapshot needs. */
+static bool record_engine(const Sandbox *sandbox, GError **error)
+{
+    if (sandbox->machine->boundary != BOUNDARY_MICROVM)
+        return true;
+
+    json_auto_t *details =
+        json_pack("{ss}", "engine", sandbox->machine->is_firecracker ? "firecracker" : "qemu");
+    return record_request(sandbox->service->record, &sandbox->actor, "sandbox.engine", details,
+                          NULL, error);
+}
+
 static bool bring_up(Start *start, GError **error)
 {
     Sandbox *sandbox = start->sandbox, *paused = start->request->replaces;
@@ -313,7 +325,7 @@ static bool bring_up(Start *start, GError **error)
     return (sandbox->leases = leases_open(sandbox->service->broker, &sandbox->actor, sandbox->grant,
                                           for_secrets, error)) &&
            open_source(start, error) && (sandbox->machine = obtain_machine(start, error)) &&
-           claim(start, error) && tending_start(sandbox, error) &&
+           record_engine(sandbox, error) && claim(start, error) && tending_start(sandbox, error) &&
            (!paused || take_over(paused, sandbox, error));
 }
 

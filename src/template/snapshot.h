@@ -9,7 +9,7 @@
 typedef struct {
     int memory_fd; /* sealed, because QEMU insists on opening it for writing */
     int disk_fd;
-    GByteArray *devices; /* QEMU's migration stream, less the memory */
+    GByteArray *devices; /* the engine's own state, less the memory */
 } BootImage;
 
 /* ERR_NOT_FOUND if there is none. */

@@ -44,8 +44,9 @@ enum {
     KEEPER_FD_REPORT, /* a pipe: {"cause", "log", "used", a Pressure's fields}, closed at the end */
     KEEPER_FD_GATE,   /* a message channel */
     KEEPER_FD_TRACER, /* see steps.h */
-    KEEPER_FD_MONITOR, /* QEMU's QMP; for other engines, init's standard output */
-    KEEPER_FD_DISK,    /* the writable disk's file; only a microVM's */
+    KEEPER_FD_MONITOR, /* QEMU's QMP or Firecracker's API; else init's standard output */
+    KEEPER_FD_DISK,    /* the writable disk's file; only a microVM's, like the next */
+    KEEPER_FD_DEVICES, /* the file for its devices' state */
     KEEPER_FD_COUNT,
 };
 

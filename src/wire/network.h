@@ -7,6 +7,7 @@
 #define GUEST_ADDRESS "10.0.2.15"
 #define GUEST_ADDRESS_NUMBER 0x0a00020f
 #define GATEWAY_ADDRESS "10.0.2.2"
+#define LINK_NAME "guest" /* of its end in the dead end */
 #define LINK_PREFIX_LENGTH 24
 #define GUEST_MAC "02:66:68:00:00:0f"
 #define GATEWAY_MAC "02:66:68:00:00:02"

@@ -20,7 +20,7 @@
 
 #define PART_MEMORY "memory"   /* a microVM's RAM, sparse */
 #define PART_DISK "disk"       /* its writable ext4, sparse */
-#define PART_DEVICES "devices" /* QEMU's migration stream, less the memory */
+#define PART_DEVICES "devices" /* the engine's own state, less the memory */
 #define PART_FILES "files.tar" /* what a container changed */
 #define CHECKPOINT_PARTS                                \
     {                                                   \

@@ -199,7 +199,7 @@ def test_damage_to_any_part_is_named_and_costs_nothing(alone, tier):
         flip_a_bit(part)
 
     manifest = read_manifest(folder)
-    write_manifest(folder, manifest | {"format": 2, "fumehood": "9.9"})
+    write_manifest(folder, manifest | {"format": 99, "fumehood": "9.9"})
     assert "fumehood 9.9" in refusal(alone, sandbox, "resume")
     write_manifest(folder, manifest)
     act(alone, sandbox, "resume")

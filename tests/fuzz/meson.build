@@ -7,6 +7,7 @@ fuzz_targets = {
   'envelope': [http],
   'e2b_control': [api],
   'host': [policy],
+  'firecracker': [engine],
   'frame': [wire],
   'http': [http],
   'id_token': [secrets],

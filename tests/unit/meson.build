@@ -5,6 +5,7 @@ unit_tests = {
   'dockerfile': [dockerfile],
   'egress_rules': [policy],
   'egress': [egress],
+  'firecracker': [engine],
   'gate': [gate],
   'host': [base],
   'isolate': [isolate],

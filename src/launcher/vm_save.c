@@ -1,6 +1,7 @@
-/* Saves a stopped microVM. QEMU's own migration would read every page up to the limit, and give a
- * stream that clones cannot share. So the memory is put together here: the pages that QEMU has
- * written to, as the kernel's page map shows them, over the file that it runs in. */
+/* Saves a stopped microVM. An engine's own snapshot would read every page up to the limit, and
+ * QEMU's is a stream that clones cannot share. So the memory is put together here: the pages that
+ * the engine has written to, as the kernel's page map shows them, over the file that it was
+ * restored from. One that booted cold has all its memory in that file. */
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,9 +18,17 @@
 #define PAGE_SWAPPED (UINT64_C(1) << 62)
 #define PAGE_OF_FILE (UINT64_C(1) << 61)
 
+/* Firecracker maps the RAM on each side of a hole in the guest's addresses on its own. */
+#define MAPPINGS_MAX 16
+
+typedef struct {
+    int64_t offset, address; /* in the memory file, and in the engine */
+} Mapping;
+
 typedef struct {
     int base_fd, pagemap_fd, process_fd, to_fd;
-    int64_t address; /* of the RAM, in QEMU */
+    Mapping mappings[MAPPINGS_MAX];
+    size_t mapping_count;
     uint8_t *batch;
 } Copy;
 
@@ -28,11 +37,11 @@ static int open_of_engine(const Box *box, const char *name, GError **error)
     g_autofree char *path = g_strdup_printf("/proc/%d/%s", box->engine, name);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
 
-    return fd >= 0 ? fd : fail_errno_fd(error, "cannot read QEMU's memory");
+    return fd >= 0 ? fd : fail_errno_fd(error, "cannot read the engine's memory");
 }
 
 /* A line is "START-END rights offset device inode path". */
-static int64_t find_ram(const Box *box, GError **error)
+static bool find_ram(const Box *box, Copy *copy, GError **error)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/maps", box->engine);
     g_autofree char *maps = file_read_text(AT_FDCWD, path, MAPS_SIZE_MAX, NULL);
@@ -40,15 +49,30 @@ static int64_t find_ram(const Box *box, GError **error)
     struct stat memory = {0};
 
     fstat(box->memory_fd, &memory);
-    for (char **line = lines; *line; line++) {
+    for (char **line = lines; *line && copy->mapping_count < MAPPINGS_MAX; line++) {
         g_auto(GStrv) fields = g_strsplit_set(*line, "- ", 2);
         g_auto(GStrv) rest = g_strsplit(fields[0] && fields[1] ? fields[1] : "", " ", 6);
 
         if (g_strv_length(rest) == 6 && g_ascii_strtoull(rest[4], NULL, 10) == memory.st_ino &&
-            g_ascii_strtoull(rest[2], NULL, 16) == 0 && strstr(rest[5], "/memfd:"))
-            return g_ascii_strtoll(fields[0], NULL, 16);
+            strstr(rest[5], "/memfd:"))
+            copy->mappings[copy->mapping_count++] =
+                (Mapping){g_ascii_strtoll(rest[2], NULL, 16), g_ascii_strtoll(fields[0], NULL, 16)};
     }
-    return fail_fd(error, ERR_FAILED, "cannot find the guest's memory in QEMU");
+    for (size_t i = 0; i < copy->mapping_count; i++)
+        if (copy->mappings[i].offset == 0)
+            return true;
+    return fail(error, ERR_FAILED, "cannot find the guest's memory in the engine");
+}
+
+/* In the mapping that starts last, at or before `offset`. */
+static int64_t address_of(const Copy *copy, int64_t offset)
+{
+    Mapping best = {.offset = -1};
+
+    for (size_t i = 0; i < copy->mapping_count; i++)
+        if (copy->mappings[i].offset <= offset && copy->mappings[i].offset > best.offset)
+            best = copy->mappings[i];
+    return best.address + (offset - best.offset);
 }
 
 static bool read_exactly(int fd, void *buffer, int64_t size, int64_t offset, GError **error)
@@ -89,13 +113,15 @@ static bool write_batch(const Copy *copy, int64_t offset, GError **error)
 
 static bool copy_batch(const Copy *copy, int64_t offset, GError **error)
 {
-    uint64_t entries[BATCH_PAGES];
+    uint64_t entries[BATCH_PAGES] = {0};
+    int64_t address = address_of(copy, offset);
     bool is_own[BATCH_PAGES], has_own = false;
     off_t base_data = lseek(copy->base_fd, offset, SEEK_DATA);
     bool has_base = base_data >= 0 ? base_data < offset + BATCH_SIZE : errno != ENXIO;
 
-    if (!read_exactly(copy->pagemap_fd, entries, sizeof entries,
-                      (copy->address + offset) / PART_PAGE_SIZE * (int64_t)sizeof *entries, error))
+    if (copy->mapping_count > 0 &&
+        !read_exactly(copy->pagemap_fd, entries, sizeof entries,
+                      address / PART_PAGE_SIZE * (int64_t)sizeof *entries, error))
         return false;
     for (size_t i = 0; i < BATCH_PAGES; i++) {
         is_own[i] = (entries[i] & (PAGE_PRESENT | PAGE_SWAPPED)) && !(entries[i] & PAGE_OF_FILE);
@@ -108,8 +134,7 @@ static bool copy_batch(const Copy *copy, int64_t offset, GError **error)
         return false;
     for (int64_t start = 0, end = 0; next_run(is_own, &start, &end);)
         if (!read_exactly(copy->process_fd, copy->batch + start * PART_PAGE_SIZE,
-                          (end - start) * PART_PAGE_SIZE,
-                          copy->address + offset + start * PART_PAGE_SIZE, error))
+                          (end - start) * PART_PAGE_SIZE, address + start * PART_PAGE_SIZE, error))
             return false;
     return write_batch(copy, offset, error);
 }
@@ -118,16 +143,18 @@ static bool save_memory(const Box *box, int folder_fd, GError **error)
 {
     auto_fd int pagemap_fd = -1, process_fd = -1, to_fd = -1;
     g_autofree uint8_t *batch = g_malloc(BATCH_SIZE);
-    int64_t size = vm_ram_size(&box->limits), address = find_ram(box, error);
+    int64_t size = vm_ram_size(&box->limits);
 
-    if (address < 0 || (pagemap_fd = open_of_engine(box, "pagemap", error)) < 0 ||
+    if ((pagemap_fd = open_of_engine(box, "pagemap", error)) < 0 ||
         (process_fd = open_of_engine(box, "mem", error)) < 0 ||
         (to_fd = save_create_part(folder_fd, PART_MEMORY, error)) < 0)
         return false;
     if (ftruncate(to_fd, size) < 0)
         return fail_errno(error, "cannot write the guest's memory");
 
-    Copy copy = {box->memory_fd, pagemap_fd, process_fd, to_fd, address, batch};
+    Copy copy = {box->memory_fd, pagemap_fd, process_fd, to_fd, .batch = batch};
+    if (box->restore && !find_ram(box, &copy, error))
+        return false;
     for (int64_t offset = 0; offset < size; offset += BATCH_SIZE)
         if (!copy_batch(&copy, offset, error))
             return false;
@@ -141,7 +168,7 @@ static bool save_devices(const Box *box, int folder_fd, GError **error)
     g_autoptr(GByteArray) devices = fd_read_all(box->devices_fd, PART_DEVICES_SIZE_MAX, NULL);
 
     if (ftruncate(box->devices_fd, 0) < 0 || !devices || devices->len == 0)
-        return fail(error, ERR_FAILED, "QEMU did not give its devices' state");
+        return fail(error, ERR_FAILED, "the engine did not give its devices' state");
 
     auto_fd int fd = save_create_part(folder_fd, PART_DEVICES, error);
     return fd >= 0 && fd_write_all(fd, cursor_from_array(devices), error);
@@ -158,7 +185,7 @@ static bool save_disk(const Box *box, int folder_fd, GError **error)
     return fd >= 0 && fd_copy_sparse(box->disk_fd, fd, error);
 }
 
-bool qemu_save(const Box *box, int folder_fd, GError **error)
+bool vm_save(const Box *box, int folder_fd, GError **error)
 {
     return save_devices(box, folder_fd, error) && save_memory(box, folder_fd, error) &&
            save_disk(box, folder_fd, error);
