@@ -24,10 +24,11 @@ generate_includes() {
         quietly xargs ninja -C "$repo/build"
 }
 
+# compile DIRECTORY [TARGET...]
 compile() {
-    ninja -C "$repo/$1" -n | grep -qF 'no work to do' && return
+    ninja -C "$repo/$1" -n "${@:2}" | grep -qF 'no work to do' && return
     say "Compiling in $1/"
-    ninja -C "$repo/$1" -j "$(nproc)" >&2 || die "the build failed; its messages are above"
+    ninja -C "$repo/$1" -j "$(nproc)" "${@:2}" >&2 || die "the build failed; its messages are above"
 }
 
 build_release() (
@@ -40,7 +41,8 @@ build_release() (
         -exec chown 0:0 -- {} + -exec chmod 0755 -- {} +
 )
 
-build_sanitized() {
-    configure build-asan --buildtype=debug -Db_sanitize=address,undefined
-    compile build-asan
+# One build serves the unit tests and the fuzzers, which need clang. Warnings are left to the release build.
+configure_sanitized() {
+    CC=clang configure build-asan --buildtype=debug -Db_sanitize=address,undefined -Db_lundef=false -Dfuzz=true \
+        -Dc_args=-w
 }

@@ -11,6 +11,7 @@ unit_tests = {
   'isolate': [isolate],
   'ledger': [egress],
   'manifest': [engine],
+  'matching': [policy],
   'never_gains': [policy],
   'people': [policy],
   'record': [record],
