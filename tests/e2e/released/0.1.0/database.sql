@@ -1,0 +1,27 @@
+BEGIN TRANSACTION;
+CREATE TABLE agents_seen (agent TEXT PRIMARY KEY, used_at INTEGER NOT NULL, boundary TEXT,  starts INTEGER NOT NULL, refusals INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+INSERT INTO "agents_seen" VALUES('triage',1798224972574,'gvisor',2,0);
+CREATE TABLE approvals (id TEXT PRIMARY KEY, kind TEXT NOT NULL, status TEXT NOT NULL,  agent TEXT NOT NULL, user TEXT, user_source TEXT, session TEXT NOT NULL,  requested_by TEXT NOT NULL, summary TEXT NOT NULL, sha256 TEXT NOT NULL,  created_at INTEGER NOT NULL, decided_by TEXT, decided_at INTEGER, content TEXT NOT NULL)  STRICT;
+CREATE TABLE keys (id TEXT PRIMARY KEY, sha256 TEXT NOT NULL UNIQUE, agent TEXT NOT NULL,  user TEXT, role TEXT NOT NULL, created_at INTEGER NOT NULL, prefix TEXT, expires_at INTEGER, revoked_at INTEGER) STRICT;
+INSERT INTO "keys" VALUES('qqvg5sxd96vqxtckk5f2','488cd72fb5a956785fe001b6d418f67febf86ea909183a181f3c288e20e437d6','triage','alice','agent',1798224971121,'e2b_828c40',NULL,NULL);
+INSERT INTO "keys" VALUES('cxnkrx7qmsy558erfs6u','9d9bd0cb458b4371103789be4340ed6407a7bbc5d8d6e38f85402f64a1d3bbf2','old',NULL,'agent',1798224971142,'e2b_1bb317',NULL,1798224971338);
+CREATE TABLE sandboxes (id TEXT PRIMARY KEY, owner TEXT NOT NULL,  description TEXT NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE secrets (id TEXT PRIMARY KEY, agent TEXT NOT NULL, user TEXT NOT NULL,  name TEXT NOT NULL, value TEXT NOT NULL, metadata TEXT NOT NULL, version INTEGER NOT NULL,  created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL, UNIQUE (agent, user, name))  STRICT;
+INSERT INTO "secrets" VALUES('sec_6f979wuzkriysb8dvx7a','triage','alice','sample','not-a-secret','{}',1,1798224971398,1798224971398);
+CREATE TABLE sessions (agent TEXT, user TEXT, id TEXT, state TEXT NOT NULL,  used_at INTEGER NOT NULL, PRIMARY KEY (agent, user, id)) STRICT, WITHOUT ROWID;
+INSERT INTO "sessions" VALUES('triage','alice','before','{"issued":false,"labels":7,"holdings":{"inputs":3,"volumes":7}}',1798224971626);
+INSERT INTO "sessions" VALUES('triage','alice','jfetwvqsmxbu7eqsrt3i','{"issued":false,"labels":3,"holdings":{"inputs":3}}',1798224972573);
+CREATE TABLE snapshots (slot TEXT PRIMARY KEY, owner TEXT NOT NULL,  description TEXT NOT NULL) STRICT;
+INSERT INTO "snapshots" VALUES('pause
+3agw5dv9jpidtp5hseay','triage','{"format":1,"id":"b4mmby2brpx74ezpyjf8","slot":"pause\n3agw5dv9jpidtp5hseay","kind":"pause","size":16384,"created_at_ms":1798224972546,"used_at_ms":1798224972546,"terms":{"sandbox_id":"3agw5dv9jpidtp5hseay","agent":"triage","user":"alice","user_source":"key","key_id":"qqvg5sxd96vqxtckk5f2","role":"agent","session":"before","boundary":"container","template":"base","origin":"reviewed","limits":{"memory":536870912,"disk":1073741824,"cpus":1,"pids":256,"timeout":3600},"public_ports":false,"lifecycle":{"pauses_on_timeout":false,"auto_resume":false,"standby_after_ms":0,"checkpoint_every_ms":0,"keep_for_ms":3153600000000,"timeout_ms":3600000},"allow_adds":false,"volumes":[{"id":"vueqqk83gyt7s3bakace","name":"notes","path":"/mnt/notes","read_only":false}]},"template":{"format":1,"name":"base","digest":"sha256:8da415a02baaeba121f2fb48406f2e042aed35b9a58fc379b58ba01638819102","indexes":{"pip":{"index":"https://pip.example/simple","download_hosts":["files.example"]},"npm":{"index":"https://npm.example/","download_hosts":[]},"apt":{"index":"http://apt.example/debian","download_hosts":["security.example"],"suite":"trixie"}},"env":{"PATH":"/home/user/.local/bin:/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin:/bin:/sbin","LANG":"C.UTF-8","DEBIAN_FRONTEND":"noninteractive"},"image":"@BASE@"},"carried":{"steps":{"lineage":"9,8,yefbqqamtmib7at35hmj 8,1,yefbqqamtmib7at35hmj "}},"paused_by":"request","access_token":"dc10ec4bf1176c3ad49e799e3af72c3435ac542d479eb2018ab499c07594ddfc","traffic_token":"bae176c3ace3b64ad81d6225f60f9f45ec5c2252c2dbe2502c59db5ede32852f","started_at_ms":1798224972410,"left_ms":3599893}');
+CREATE TABLE usage (hour INTEGER, agent TEXT, user TEXT, session TEXT, running_seconds REAL,  standby_seconds REAL, paused_seconds REAL, cpu_seconds REAL, memory_gib_seconds REAL,  standby_memory_gib_seconds REAL, reserved_cpu_seconds REAL,  reserved_memory_gib_seconds REAL, standby_reserved_cpu_seconds REAL,  standby_reserved_memory_gib_seconds REAL, storage_gib_seconds REAL, egress_bytes REAL,  calls REAL, PRIMARY KEY (hour, agent, user, session)) STRICT, WITHOUT ROWID;
+INSERT INTO "usage" VALUES(499506,'triage','alice','',0.0,0.0,0.0,0.0,0.0,0.0,0.0,0.0,0.0,0.0,0.038,0.0,0.0);
+INSERT INTO "usage" VALUES(499506,'triage','alice','before',0.146384,0.0,1.303,0.008994,3.90887451171874931781e-06,0.0,0.146384,0.073192,0.0,0.0,2.00347900390625e-05,0.0,0.0);
+INSERT INTO "usage" VALUES(499506,'triage','alice','jfetwvqsmxbu7eqsrt3i',0.158352,0.0,0.0,0.030537,2.64882476806640619268e-03,0.0,0.158352,0.079176,0.0,0.0,0.0,0.0,0.0);
+CREATE TABLE usage_clock (at INTEGER NOT NULL) STRICT;
+INSERT INTO "usage_clock" VALUES(1798224973859);
+CREATE TABLE user_groups (user TEXT PRIMARY KEY, names TEXT NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE volumes (id TEXT PRIMARY KEY, agent TEXT NOT NULL, user TEXT NOT NULL,  name TEXT NOT NULL, size INTEGER NOT NULL, inodes INTEGER NOT NULL, format INTEGER NOT NULL,  secret TEXT NOT NULL, created_at INTEGER NOT NULL, UNIQUE (agent, user, name)) STRICT;
+INSERT INTO "volumes" VALUES('vueqqk83gyt7s3bakace','triage','alice','notes',16777216,2048,1,'3d82327a88c60172f635a15dce0196f8a27d9931ebfd5b43ee5f5915177de6d0',1798224971427);
+COMMIT;
+PRAGMA user_version = 6;
