@@ -65,21 +65,24 @@ subdir('src/tracer')
 subdir('src/cli')
 
 # Programs are declared here so that they land side by side, which is how they find each other.
-executable('fumehood', cli_sources, dependencies: cli_needs)
-shared_module('fumehood-audit', cli_audit_sources, dependencies: record, name_prefix: '')
-shared_module('fumehood-tls', cli_tls_sources, dependencies: http_tls, name_prefix: '')
-executable('fumehood-changes', changes_main, dependencies: disk_reader)
-executable('fumehood-gate', gate_main, dependencies: gate)
+private_dir = 'lib/fumehood'
+installed = {'install': true, 'install_dir': private_dir / 'bin'}
+cli = executable('fumehood', cli_sources, dependencies: cli_needs, kwargs: installed)
+shared_module('fumehood-audit', cli_audit_sources, dependencies: record, name_prefix: '', kwargs: installed)
+shared_module('fumehood-tls', cli_tls_sources, dependencies: http_tls, name_prefix: '', kwargs: installed)
+executable('fumehood-changes', changes_main, dependencies: disk_reader, kwargs: installed)
+executable('fumehood-gate', gate_main, dependencies: gate, kwargs: installed)
 executable('fumehood-init', init_sources, base_sources, wire_sources, sensor_sources, ring_sources,
-           dependencies: init_needs,
+           dependencies: init_needs, kwargs: installed,
            include_directories: source_root, c_args: '-fno-sanitize=all',
            link_args: ['-static-pie', '-Wl,--no-fatal-warnings', '-fno-sanitize=all', '-Wl,--strip-debug'])
-executable('fumehood-isolate', isolate_main, dependencies: isolate)
-executable('fumehood-launcher', launcher_sources, sensor_sources, dependencies: launcher_needs)
-executable('fumehood-server', 'src/server/main.c', dependencies: api)
-executable('fumehood-tracer', tracer_main, dependencies: tracer)
-executable('fumehood-volume', volume_sources, dependencies: volume_needs)
+executable('fumehood-isolate', isolate_main, dependencies: isolate, kwargs: installed)
+executable('fumehood-launcher', launcher_sources, sensor_sources, dependencies: launcher_needs, kwargs: installed)
+executable('fumehood-server', 'src/server/main.c', dependencies: api, kwargs: installed)
+executable('fumehood-tracer', tracer_main, dependencies: tracer, kwargs: installed)
+executable('fumehood-volume', volume_sources, dependencies: volume_needs, kwargs: installed)
 
+subdir('deploy')
 subdir('tests/unit')
 subdir('tests/fuzz')
 

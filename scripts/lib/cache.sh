@@ -9,15 +9,23 @@ export FUMEHOOD_CACHE_DIR=$cache
 cache_key() {
     (
         cd "${repo:?}" || exit
-        find "$@" -type f -print0 | sort -z | xargs -0 sha256sum
+        find "$@" -name __pycache__ -prune -o -type f -print0 | sort -z | xargs -0 sha256sum
         cat
     ) | sha256sum | cut -c 1-16
+}
+
+# From here on, whatever is made of Debian's current packages gets a new key, and so is made again.
+cache_mark_outdated() {
+    [[ ! -d $cache ]] || date --utc --iso-8601=ns >"$cache/updated"
 }
 
 # cache_ensure KIND/NAME KEY MEBIBYTES BUILDER
 # Unless the entry exists, calls BUILDER with an empty directory to fill and a scratch directory.
 cache_ensure() {
     local link=$cache/$1 entry=$cache/$1-$2
+    if [[ -s $cache/updated && $1 =~ ^(templates/|images/|engines/kernel$) ]]; then
+        entry=$link-$(cat -- "$cache/updated" - <<<"$2" | sha256sum | cut -c 1-16)
+    fi
     [[ -d $entry && $(readlink -- "$link") == "${entry##*/}" ]] && return
 
     mkdir -p -- "${link%/*}" "$cache/.work"

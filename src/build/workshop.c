@@ -112,7 +112,7 @@ Workshop *workshop_open_builder(Build *build, bool with_egress, GError **error)
     g_autoptr(Template) builder = template_load(PRIVATE_CACHE, BUILDER_TEMPLATE, NULL);
     if (!builder)
         return fail_null(error, ERR_UNAVAILABLE,
-                         "the builder template is not built yet; run: sudo scripts/setup");
+                         "the builder template is not built yet; run: sudo fumehood setup");
 
     g_autoptr(Workshop) workshop = workshop_open(build, builder, with_egress, error);
     return workshop && install_tools(build, workshop, error) ? g_steal_pointer(&workshop) : NULL;

@@ -28,6 +28,7 @@ int resume_command(int argc, char **argv);
 int run_command(int argc, char **argv);
 int serve_command(int argc, char **argv);
 int session_command(int argc, char **argv);
+int setup_command(int argc, char **argv);
 int shell_command(int argc, char **argv);
 int template_command(int argc, char **argv);
 int view_command(int argc, char **argv);

@@ -1,4 +1,7 @@
 #include <stdio.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "cli/client.h"
@@ -6,6 +9,11 @@
 #include "cli/options.h"
 #include "cli/settings.h"
 #include "policy/decide.h"
+
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+#define DAY_SECONDS 86400
+#define CACHED_DAYS_MAX 30
+#define ENGINE_DAYS_MAX 180
 
 static const Option OPTIONS[] = {{"--json", NULL, "Print one JSON object"}, {0}};
 
@@ -17,15 +25,64 @@ static const Usage USAGE = {
     {OPTIONS},
 };
 
+/* 0 if there is no such file. */
+static int64_t age_in_days(const char *path)
+{
+    struct stat status = {0};
+
+    return path && stat(path, &status) == 0 ? (time(NULL) - status.st_mtime) / DAY_SECONDS : 0;
+}
+
+/* Nothing here asks the network what is current, so age stands in for that. NULL if it is fresh. */
+static char *find_staleness(const HostProbe *host, Check check)
+{
+    const Finding *finding = &host->findings[check];
+    const char *made_here = check == CHECK_TEMPLATE       ? "templates/base/template.json"
+                            : check == CHECK_GUEST_KERNEL ? "engines/kernel/version"
+                                                          : NULL;
+    g_autofree char *cached = made_here ? g_build_filename(host->cache_dir, made_here, NULL) : NULL;
+    int64_t days = age_in_days(cached ?: finding->path);
+
+    if (check == CHECK_RUNSC && finding->advice)
+        return g_strdup(finding->advice);
+    if (days <= (cached ? CACHED_DAYS_MAX : ENGINE_DAYS_MAX))
+        return NULL;
+    return g_strdup_printf("it is %" G_GINT64_FORMAT " days old; %s", days,
+                           cached ? "for Debian's security fixes, run: sudo fumehood setup --update"
+                                  : "see whether its maker or your distribution has a newer one");
+}
+
+static json_t *describe(const Finding *finding, bool is_stale)
+{
+    return json_pack("{ss sb sb so ss? ss?}", "name", finding->name, "ok", !finding->mend, "stale",
+                     is_stale, "found", json_from_text(finding->found), "mend", finding->mend,
+                     "advice", finding->advice);
+}
+
+/* No tier depends on it outright, as an agent's record can do without processes and files. */
+static json_t *check_btf(void)
+{
+    Finding finding = {"host BTF", BTF_PATH};
+
+    if (access(BTF_PATH, F_OK) < 0)
+        finding = (Finding){finding.name, "no " BTF_PATH ", so containers cannot be observed",
+                            .mend = "boot a kernel with CONFIG_DEBUG_INFO_BTF; until then the "
+                                    "container tier serves only agents with \"record: requests\""};
+    return describe(&finding, false);
+}
+
 static json_t *describe_checks(const HostProbe *host)
 {
     json_t *checks = json_array();
 
-    for (const Finding *finding = host->findings; finding < host->findings + CHECK_COUNT; finding++)
-        json_array_append_new(checks,
-                              json_pack("{ss sb so ss? ss?}", "name", finding->name, "ok",
-                                        !finding->mend, "found", json_from_text(finding->found),
-                                        "mend", finding->mend, "advice", finding->advice));
+    for (Check check = 0; check < CHECK_COUNT; check++) {
+        Finding finding = host->findings[check];
+        g_autofree char *staleness = finding.mend ? NULL : find_staleness(host, check);
+
+        finding.advice = staleness ?: finding.advice;
+        json_array_append_new(checks, describe(&finding, staleness != NULL));
+    }
+    json_array_append_new(checks, check_btf());
     return checks;
 }
 
@@ -67,8 +124,10 @@ static void print_report(json_t *report)
     size_t index = 0;
 
     json_array_foreach(field_get(report, "checks"), index, item) {
-        print_row(field_get(item, "mend") ? "no" : "ok", json_string_value(field_get(item, "name")),
-                  field_get(item, "found"));
+        const char *verdict = json_is_true(field_get(item, "stale")) ? "old" : "ok";
+
+        print_row(field_get(item, "mend") ? "no" : verdict,
+                  json_string_value(field_get(item, "name")), field_get(item, "found"));
         print_row("", "  to mend:", field_get(item, "mend"));
         print_row("", "  advice:", field_get(item, "advice"));
     }

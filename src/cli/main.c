@@ -37,6 +37,7 @@ static const struct {
     {"approve", approve_command, "List, approve and deny what is waiting for a person"},
     {"env", env_command, "Print the variables that point E2B's SDKs at fumehood"},
     {"mcp", mcp_command, "Serve sandboxes to an MCP host, or run an MCP server in one"},
+    {"setup", setup_command, "Fetch the engines and build the templates, or update them"},
     {"serve", serve_command, "Run the server in the foreground"},
     {"doctor", doctor_command, "Say what this host can run, and how to mend the rest"},
 };

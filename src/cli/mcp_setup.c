@@ -68,7 +68,7 @@ static bool print_lines(const Arguments *arguments, json_t *words, const char *k
              "Bearer KEY\"",
              url, target);
     if (!argument(arguments, "--template"))
-        log_line("for pandas and plots, run: sudo scripts/setup code-interpreter; then add "
+        log_line("for pandas and plots, run: sudo fumehood setup code-interpreter; then add "
                  "--template code-interpreter");
     return true;
 }

@@ -45,6 +45,7 @@ cli_sources = files(
   'serve.c',
   'session.c',
   'settings.c',
+  'setup.c',
   'shell.c',
   'suggest.c',
   'table.c',

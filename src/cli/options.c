@@ -20,6 +20,8 @@ static void print_help(const Usage *usage)
 {
     g_auto(GStrv) forms = g_strsplit(usage->synopsis, "\n", -1);
 
+    if (!*forms)
+        printf("Usage: fumehood %s\n", usage->name);
     for (char **form = forms; *form; form++)
         printf("%-6s fumehood %s %s\n", form == forms ? "Usage:" : "", usage->name, *form);
     printf("\n%s\n", usage->summary);

@@ -1,5 +1,6 @@
 #include <netdb.h>
 #include <netinet/in.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -126,6 +127,25 @@ static char *name_listener(const Addresses *address, const Host *name, uint16_t 
     return url;
 }
 
+/* sd_notify(3). Both listeners are bound by now, so whoever connects from here on is served. */
+static void tell_service_manager(void)
+{
+    const char *path = g_getenv("NOTIFY_SOCKET");
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    Cursor ready = cursor_from_string("READY=1");
+
+    if (!path ||
+        g_strlcpy(address.sun_path, path, sizeof address.sun_path) >= sizeof address.sun_path)
+        return;
+    if (*path == '@')
+        address.sun_path[0] = '\0';
+
+    auto_fd int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    sendto(fd, ready.data, ready.size, 0, (struct sockaddr *)&address,
+           offsetof(struct sockaddr_un, sun_path) + strlen(path));
+    g_unsetenv("NOTIFY_SOCKET");
+}
+
 static bool serve(const Arguments *arguments, GError **error)
 {
     g_autoptr(Addresses) address =
@@ -147,6 +167,7 @@ static bool serve(const Arguments *arguments, GError **error)
         return false;
 
     g_autofree char *url = name_listener(address, &domain, port, tcp);
+    tell_service_manager();
     return take_off(&(Takeoff){&settings, state_fd, lock_fd, unix_fd, tcp_fd, url, tcp}, error);
 }
 

@@ -15,7 +15,7 @@
 #include "wire/firecracker.h"
 #include "wire/launch.h"
 
-#define RUN_SETUP "sudo scripts/setup"
+#define RUN_SETUP "sudo fumehood setup"
 #define KERNEL_OLDEST "5.15"
 #define RUNSC_OLDEST 20240729
 #define RUNSC_ADVISED 20250820

@@ -132,7 +132,7 @@ static bool open_language(const Language *language, GError **error)
     tzset();
     g_setenv("TOKIO_WORKER_THREADS", "1", true);
     return (wasmtime_load(runtime, error) && language->open(snapshot, error)) ||
-           fail_prefix(error, "to mend this, run sudo scripts/setup%s: ",
+           fail_prefix(error, "to mend this, run sudo fumehood setup%s: ",
                        language == &PYTHON ? " isolate-python" : "");
 }
 

@@ -23,7 +23,7 @@ static bool open_snapshot(const char *language, int *ret_fd, GError **error)
         return fail(error, ERR_INVALID, "isolates have no such language");
     if (access(path, F_OK) < 0)
         return fail(error, ERR_UNAVAILABLE,
-                    "%s is not prepared for isolates; run: sudo scripts/setup%s", language,
+                    "%s is not prepared for isolates; run: sudo fumehood setup%s", language,
                     is_python ? " isolate-python" : "");
     return (*ret_fd = open_trusted(path, error)) >= 0;
 }

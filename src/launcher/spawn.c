@@ -100,7 +100,7 @@ static int open_tool(const char *name, GError **error)
         if (access(path, X_OK) == 0)
             return open_trusted(path, error);
     }
-    return fail_fd(error, ERR_UNAVAILABLE, "%s is not installed; run: sudo scripts/setup", name);
+    return fail_fd(error, ERR_UNAVAILABLE, "%s is not installed; run: sudo fumehood setup", name);
 }
 
 bool run_tool(const char *const *argv, int file_fd, GError **error)

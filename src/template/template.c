@@ -68,14 +68,14 @@ Template *template_load(const char *cache_dir, const char *name, GError **error)
     if (strchr(name, '/') || !(template->id = g_file_read_link(link, NULL))) {
         if (g_str_equal(name, "base"))
             return fail_null(error, ERR_UNAVAILABLE,
-                             "the base template is not built yet; run: sudo scripts/setup");
+                             "the base template is not built yet; run: sudo fumehood setup");
         if (g_str_equal(name, INTERPRETER_TEMPLATE))
             return fail_null(error, ERR_UNAVAILABLE,
                              "the template " INTERPRETER_TEMPLATE " is not built yet; run: sudo "
-                             "scripts/setup code-interpreter");
+                             "fumehood setup code-interpreter");
         if (g_str_equal(name, BROWSER_TEMPLATE) || g_str_equal(name, DESKTOP_TEMPLATE))
             return fail_null(error, ERR_UNAVAILABLE,
-                             "the template %s is not built yet; run: sudo scripts/setup %s", name,
+                             "the template %s is not built yet; run: sudo fumehood setup %s", name,
                              name);
         return fail_null(
             error, ERR_NOT_FOUND,

@@ -45,7 +45,7 @@ int open_trusted(const char *path, GError **error)
     if (!S_ISREG(status.st_mode) || status.st_uid != 0 || (status.st_mode & (S_IWGRP | S_IWOTH)))
         return fail_fd(error, ERR_UNAVAILABLE,
                        "%s is not a file that only root can change, so it is not used; "
-                       "make it anew with: sudo scripts/setup",
+                       "make it anew with: sudo fumehood setup",
                        path);
     return g_steal_fd(&fd);
 }

@@ -375,5 +375,5 @@ def test_python_that_is_not_prepared_names_the_command(make_server, tmp_path):
             (tmp_path / "engines" / engine / file.name).write_bytes(file.read_bytes())
     server = make_server(env={"FUMEHOOD_CACHE_DIR": str(tmp_path)})
 
-    assert "sudo scripts/setup isolate-python" in ask(server, "1", "python").message
+    assert "sudo fumehood setup isolate-python" in ask(server, "1", "python").message
     assert value(server, "1") == 1

@@ -400,5 +400,5 @@ def test_a_missing_template_names_its_mend(make_server, point_at, tmp_path):
     (tmp_path / "templates").mkdir()
     (tmp_path / "engines").symlink_to(CACHE / "engines")
     point_at(make_server(env={"FUMEHOOD_CACHE_DIR": str(tmp_path)}))
-    with pytest.raises(SandboxException, match="sudo scripts/setup code-interpreter"):
+    with pytest.raises(SandboxException, match="sudo fumehood setup code-interpreter"):
         Sandbox.create(metadata=GVISOR)
