@@ -87,8 +87,11 @@ json_t *settings_plan(const Settings *settings, const char *state_dir, const cha
                               json_from_text(host->findings[CHECK_OCI_RUNTIME].path));
     json_object_set_new(paths, "firecracker",
                         json_from_text(host->findings[CHECK_FIRECRACKER].path));
-    return json_pack("{so so so ss ss so ss? sb}", "paths", paths, "secret_files",
+    json_object_set_new(paths, "apparmor_parser",
+                        json_from_text(host->findings[CHECK_APPARMOR].path));
+    return json_pack("{so so so ss ss so ss? sb sb}", "paths", paths, "secret_files",
                      list_secret_files(settings), "lacks", lacks, "vm_identity", vm_identity,
                      "config", config, "config_name", json_from_text(settings->config_name), "url",
-                     url, "on_demand", url == NULL);
+                     url, "on_demand", url == NULL, "gvisor_on_kvm",
+                     settings->config->gvisor_on_kvm);
 }

@@ -34,8 +34,10 @@ static const char *const PROGRAM_DIRECTORIES[] = {"/usr/local/sbin", "/usr/local
 static const unsigned NEEDS[BOUNDARY_COUNT] = {
     [BOUNDARY_MICROVM] = NEEDS_VM | BIT(CHECK_KVM),
     [BOUNDARY_MICROVM_EMULATED] = NEEDS_VM,
-    [BOUNDARY_GVISOR] = NEEDS_ALWAYS | BIT(CHECK_LOOP) | BIT(CHECK_RUNSC),
-    [BOUNDARY_CONTAINER] = NEEDS_ALWAYS | BIT(CHECK_LOOP) | BIT(CHECK_OCI_RUNTIME),
+    [BOUNDARY_GVISOR] =
+        NEEDS_ALWAYS | BIT(CHECK_LOOP) | BIT(CHECK_RUNSC) | BIT(CHECK_GVISOR_PLATFORM),
+    [BOUNDARY_CONTAINER] =
+        NEEDS_ALWAYS | BIT(CHECK_LOOP) | BIT(CHECK_OCI_RUNTIME) | BIT(CHECK_APPARMOR),
     [BOUNDARY_ISOLATE] = NEEDS_ALWAYS | BIT(CHECK_WASMTIME) | BIT(CHECK_ISOLATE_JS),
 };
 
@@ -240,6 +242,40 @@ static Finding check_runsc(const char *configured, const char *cache_dir)
     return finding;
 }
 
+static Finding check_gvisor_platform(bool on_kvm)
+{
+    if (!on_kvm)
+        return (Finding){"gVisor platform", g_strdup("systrap")};
+
+    Finding kvm = check_kvm();
+    g_autofree char *found = kvm.found;
+    return (Finding){"gVisor platform",
+                     g_strconcat(kvm.mend ? "kvm, but " : "kvm, on ", found, NULL),
+                     .mend = kvm.mend ? "mend KVM, or remove engines.gvisor_platform" : NULL};
+}
+
+/* With a path, which is its parser's, containers run under our profile or not at all. */
+static Finding check_apparmor(void)
+{
+    g_autofree char *enabled =
+        file_read_text(AT_FDCWD, "/sys/module/apparmor/parameters/enabled", KIB, NULL);
+    g_autofree char *parser = find_program("apparmor_parser");
+
+    if (!enabled || *enabled != 'Y')
+        return (Finding){"AppArmor", g_strdup("not enabled; containers run without a profile")};
+    if (!parser || access("/sys/kernel/security/apparmor", F_OK) < 0)
+        return (Finding){"AppArmor", g_strdup("not set up; containers run without a profile"),
+                         .advice = parser ? "mount securityfs at /sys/kernel/security"
+                                          : "sudo apt-get install apparmor"};
+
+    Finding finding = check_engine("AppArmor", parser, false);
+    if (!finding.mend) {
+        g_free(finding.found);
+        finding.found = g_strdup("containers run under fumehood's profile");
+    }
+    return finding;
+}
+
 HostProbe *host_probe(const Config *config, const char *cache_dir)
 {
     HostProbe *host = g_new(HostProbe, 1);
@@ -257,7 +293,9 @@ HostProbe *host_probe(const Config *config, const char *cache_dir)
             [CHECK_QEMU] = check_program("QEMU", config->qemu, "qemu-system-x86_64"),
             [CHECK_GUEST_KERNEL] = check_cached("guest kernel", cache_dir, "kernel", RUN_SETUP),
             [CHECK_RUNSC] = check_runsc(config->runsc, cache_dir),
+            [CHECK_GVISOR_PLATFORM] = check_gvisor_platform(config->gvisor_on_kvm),
             [CHECK_OCI_RUNTIME] = check_program("OCI runtime", config->oci_runtime, "runc"),
+            [CHECK_APPARMOR] = check_apparmor(),
             [CHECK_WASMTIME] = check_cached("Wasmtime", cache_dir, "wasmtime", RUN_SETUP),
             [CHECK_ISOLATE_JS] = check_cached("isolate JS", cache_dir, "isolate-js", RUN_SETUP),
             [CHECK_ISOLATE_PYTHON] = check_cached("isolate Python", cache_dir, "isolate-python",

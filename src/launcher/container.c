@@ -7,9 +7,11 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "launcher/apparmor.h"
 #include "launcher/disk.h"
 #include "launcher/jail.h"
 #include "launcher/oci.h"
+#include "launcher/private.h"
 #include "wire/guest.h"
 
 #define WALK_FDS_MAX 32
@@ -21,6 +23,14 @@ static const char *const NO_CAPABILITIES[] = {NULL};
 static const char *const OPTIONS[] = {"runc", "--rootless=true", ("--root=" BOX_RUNTIME_STATE),
                                       "run",  "--detach",        ("--pid-file=" PID_FILE),
                                       NULL};
+/* crun knows itself to be root whatever that option says, but has one of its own. */
+static const char *const CRUN_OPTIONS[] = {"crun",
+                                           "--cgroup-manager=disabled",
+                                           ("--root=" BOX_RUNTIME_STATE),
+                                           "run",
+                                           "--detach",
+                                           ("--pid-file=" PID_FILE),
+                                           NULL};
 static const char *const MASKED_PATHS[] = {
     "/proc/acpi",        "/proc/cmdline",   "/proc/interrupts", "/proc/kallsyms",
     "/proc/kcore",       "/proc/key-users", "/proc/keys",       "/proc/latency_stats",
@@ -77,7 +87,15 @@ static bool adopt_init(Box *box, GError **error)
     if (!text || !units_parse_count(g_strstrip(text), &pid, error))
         return false;
     box->engine = (pid_t)pid;
-    return cgroup_limit_pids(&box->engine_cgroup, box->limits.pids + INIT_THREADS, error);
+    return apparmor_check_applied(box, error) &&
+           cgroup_limit_pids(&box->engine_cgroup, box->limits.pids + INIT_THREADS, error);
+}
+
+static const char *const *runtime_options(const Box *box)
+{
+    g_autofree char *name = g_path_get_basename(plan_path(box->launcher, "oci_runtime"));
+
+    return g_str_has_prefix(name, "crun") ? CRUN_OPTIONS : OPTIONS;
 }
 
 int container_start(Box *box, GError **error)
@@ -105,6 +123,9 @@ int container_start(Box *box, GError **error)
                                      "maskedPaths", oci_names(MASKED_PATHS), "readonlyPaths",
                                      oci_names(READ_ONLY_PATHS), "seccomp", container_filter()));
 
-    auto_fd int output_fd = oci_start(box, OPTIONS, spec, error);
+    if (!apparmor_add_to_spec(box, spec, error))
+        return -1;
+
+    auto_fd int output_fd = oci_start(box, runtime_options(box), spec, error);
     return output_fd >= 0 && adopt_init(box, error) ? g_steal_fd(&output_fd) : -1;
 }

@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "launcher/disk.h"
+#include "launcher/gvisor_log.h"
 #include "launcher/jail.h"
 #include "launcher/kept.h"
 #include "launcher/observe.h"
@@ -32,7 +33,7 @@ static const char *const ROOT_CAPABILITIES[] = {
     "CAP_SETPCAP",     "CAP_SETUID", "CAP_SYS_CHROOT",       "CAP_SYS_PTRACE", NULL};
 
 static const char *const OPTIONS[] = {
-    "runsc", "--platform=systrap", "--network=sandbox", "--directfs=false", "--ignore-cgroups",
+    "runsc", "--network=sandbox", "--directfs=false", "--ignore-cgroups",
     /* Some releases take the overlay's place from here, and others from the annotation. */
     ("--overlay2=root:dir=" BOX_DISK), ("--panic-log=" BOX_LOG), ("--root=" BOX_RUNTIME_STATE),
     /* Else one open connection would fail a checkpoint. */
@@ -78,11 +79,15 @@ static GStrv command_line(const Box *box)
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 
     g_strv_builder_addv(builder, (const char **)OPTIONS);
+    g_strv_builder_add(builder, json_is_true(field_get(box->launcher->plan, "gvisor_on_kvm"))
+                                    ? "--platform=kvm"
+                                    : "--platform=systrap");
     g_strv_builder_addv(builder, (const char **)observe_runsc_options(box));
     if (box->restore)
         g_strv_builder_add_many(builder, "restore", "--image-path=" BOX_CHECKPOINT, NULL);
     else
         g_strv_builder_add(builder, "run");
+    g_strv_builder_add(builder, "--user-log=" GVISOR_LOG);
     return g_strv_builder_end(builder);
 }
 
@@ -97,7 +102,7 @@ int gvisor_start(Box *box, GError **error)
 
     /* Releases before 2024-08 mistake any namespace for the host's if /proc/sys/net is there. */
     if (image_fd < 0 || !mount_bind(image, BOX_IMAGE, true, error) || !disk_mount(box, error) ||
-        !show_memory_limit(box, error) ||
+        !show_memory_limit(box, error) || !gvisor_log_prepare(error) ||
         !mount_new("tmpfs", "empty", "/proc/sys/net", MS_RDONLY, NULL, error))
         return -1;
     if (mkdir(BOX_ROOT, 0755) < 0)

@@ -12,6 +12,7 @@
 #include "launcher/changes.h"
 #include "launcher/dead_end.h"
 #include "launcher/disk.h"
+#include "launcher/gvisor_log.h"
 #include "launcher/isolate.h"
 #include "launcher/jail.h"
 #include "launcher/observe.h"
@@ -150,6 +151,7 @@ static json_t *describe_pressure(const Box *box)
     Pressure pressure = cgroup_pressure(&box->engine_cgroup);
 
     pressure.disk_full = !boundary_is_vm(box->boundary) && disk_is_full(BOX_DISK);
+    pressure.lacked_calls = gvisor_log_lacked_calls();
     return pressure_to_json(pressure);
 }
 

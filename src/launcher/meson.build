@@ -1,4 +1,5 @@
 launcher_sources = files(
+  'apparmor.c',
   'cgroup.c',
   'changes.c',
   'container.c',
@@ -8,6 +9,7 @@ launcher_sources = files(
   'disk.c',
   'firecracker.c',
   'gvisor.c',
+  'gvisor_log.c',
   'images.c',
   'isolate.c',
   'jail.c',

@@ -111,6 +111,7 @@ Config *config_parse(Cursor text, const char *file_name, GError **error)
     config->qemu = g_strdup(node_text(engines, "qemu"));
     config->runsc = g_strdup(node_text(engines, "runsc"));
     config->oci_runtime = g_strdup(node_text(engines, "oci_runtime"));
+    config->gvisor_on_kvm = g_strcmp0(node_text(engines, "gvisor_platform"), "kvm") == 0;
 
     config->record = json_incref(node_value(root, "record"));
 

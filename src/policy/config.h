@@ -37,6 +37,7 @@ typedef struct {
 
     /* `engines`: absolute paths of programs to use; NULL to look in the usual places. */
     char *firecracker, *qemu, *runsc, *oci_runtime;
+    bool gvisor_on_kvm; /* its `gvisor_platform` */
 
     json_t *document; /* the whole file, which has passed the schema */
     json_t *oidc;     /* its `oidc` section; may be NULL */

@@ -155,9 +155,10 @@ Pressure sandbox_take_pressure(Sandbox *sandbox, Pressure inside)
 
     total = sandbox->pressure =
         (Pressure){total.oom_kills + inside.oom_kills, total.forks_refused + inside.forks_refused,
-                   total.disk_full || inside.disk_full};
+                   total.disk_full || inside.disk_full, total.lacked_calls};
     return (Pressure){total.oom_kills - before.oom_kills,
-                      total.forks_refused - before.forks_refused, total.disk_full};
+                      total.forks_refused - before.forks_refused, total.disk_full,
+                      total.lacked_calls & ~before.lacked_calls};
 }
 
 char *sandbox_explain_pressure(const Sandbox *sandbox, Pressure pressure)

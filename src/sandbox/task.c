@@ -6,6 +6,7 @@
 #include "sandbox/screen.h"
 #include "sandbox/steps.h"
 #include "sandbox/transfer.h"
+#include "wire/lacked_calls.h"
 
 /* A broken connection can arrive before the keeper's word on why. */
 #define DEATH_NOTICE_MS (3 * SECOND_MS)
@@ -94,7 +95,8 @@ static void conclude_from_exit(Run *run, GuestExit exit)
         return;
 
     Pressure pressure = sandbox_take_pressure(sandbox, exit.pressure);
-    g_autofree char *reason = sandbox_explain_pressure(sandbox, pressure);
+    g_autofree char *reason =
+        sandbox_explain_pressure(sandbox, pressure) ?: lacked_calls_explain(pressure.lacked_calls);
     if (exit.exit_code != 0 && pressure.oom_kills > 0)
         outcome_conclude(&run->outcome, ENDED_BY_MEMORY, reason);
     else if (exit.exit_code != 0)

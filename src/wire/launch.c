@@ -52,8 +52,9 @@ int open_trusted(const char *path, GError **error)
 
 json_t *pressure_to_json(Pressure pressure)
 {
-    return json_pack("{sI sI sb}", "oom_kills", (json_int_t)pressure.oom_kills, "forks_refused",
-                     (json_int_t)pressure.forks_refused, "disk_full", pressure.disk_full);
+    return json_pack("{sI sI sb sI}", "oom_kills", (json_int_t)pressure.oom_kills, "forks_refused",
+                     (json_int_t)pressure.forks_refused, "disk_full", pressure.disk_full,
+                     "lacked_calls", (json_int_t)pressure.lacked_calls);
 }
 
 Pressure pressure_from_json(const json_t *object)
@@ -63,6 +64,7 @@ Pressure pressure_from_json(const json_t *object)
         .forks_refused =
             CLAMP(json_integer_value(field_get(object, "forks_refused")), 0, INT32_MAX),
         .disk_full = json_is_true(field_get(object, "disk_full")),
+        .lacked_calls = (uint64_t)json_integer_value(field_get(object, "lacked_calls")),
     };
 }
 

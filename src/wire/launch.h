@@ -71,6 +71,7 @@ typedef struct {
     int64_t oom_kills;
     int64_t forks_refused;
     bool disk_full;
+    uint64_t lacked_calls; /* lacked_calls.h */
 } Pressure;
 
 json_t *pressure_to_json(Pressure pressure);

@@ -1,6 +1,7 @@
 wire_sources = files(
   'frame.c',
   'isolate.c',
+  'lacked_calls.c',
   'launch.c',
   'mcp.c',
   'message.c',
