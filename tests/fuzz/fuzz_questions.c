@@ -1,5 +1,5 @@
 /* A gate's questions, one a line. Once it has been given a connection's channel, they go there
- * until an empty line. One address is granted, so no name is ever looked up. */
+ * until an empty line. Only what was granted gets a channel. */
 #include <glib/gstdio.h>
 #include <sys/socket.h>
 

@@ -1,6 +1,6 @@
 # For targets that play one of the server's peers.
 replaced = ['chain_append', 'chain_count', 'dial', 'frame_send', 'frame_send_json', 'machine_connect',
-            'machine_dial', 'machine_keep_spare', 'sandbox_end']
+            'machine_dial', 'machine_keep_spare', 'resolver_find', 'sandbox_end']
 stand_ins = declare_dependency(sources: 'stand_ins.c', dependencies: sandbox,
                                link_args: '-Wl,--wrap=' + ',--wrap='.join(replaced))
 

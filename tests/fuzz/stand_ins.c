@@ -20,6 +20,7 @@ STAND_IN(frame_send_json);
 STAND_IN(machine_connect);
 STAND_IN(machine_dial);
 STAND_IN(machine_keep_spare);
+STAND_IN(resolver_find);
 STAND_IN(sandbox_end);
 
 static Cursor unsent;
@@ -77,6 +78,14 @@ Stream *stand_in_machine_dial(Machine *machine, Wait wait, GError **error)
 void stand_in_machine_keep_spare(G_GNUC_UNUSED Machine *machine, Stream *connection)
 {
     stream_free(connection);
+}
+
+bool stand_in_resolver_find(G_GNUC_UNUSED Resolver *resolver, const Host *host,
+                            G_GNUC_UNUSED Wait wait, Addresses *ret_addresses,
+                            G_GNUC_UNUSED GError **error)
+{
+    *ret_addresses = (Addresses){.list = {host->address}, .count = 1};
+    return true;
 }
 
 void stand_in_sandbox_end(G_GNUC_UNUSED Sandbox *sandbox, G_GNUC_UNUSED EndedBy ended_by,

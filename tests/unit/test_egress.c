@@ -226,6 +226,7 @@ static void add_rig_test(const char *path, const char *question, void (*test)(Ri
 
 int main(int argc, char **argv)
 {
+    signal(SIGPIPE, SIG_IGN); /* as in the server: a look-up may outlast whoever asked */
     g_test_init(&argc, &argv, NULL);
     add_rig_test("/egress/bad/not-json", "hello", test_a_bad_question_ends_the_sandbox);
     add_rig_test("/egress/bad/no-op", "{}", test_a_bad_question_ends_the_sandbox);
