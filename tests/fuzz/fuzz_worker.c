@@ -11,13 +11,14 @@ static bool discard(G_GNUC_UNUSED void *io, FrameType type, G_GNUC_UNUSED Cursor
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    Sandbox *sandbox = stand_in_sandbox((Cursor){0});
     g_autoptr(Stream) stream = fuzz_stream(data, size);
     g_autoptr(GError) error = NULL;
     json_auto_t *env = json_object();
-    Run run = {.isolate = &(Isolate){.task = &(Task){0}},
+    Run run = {.isolate = &(Isolate){.service = sandbox->service, .task = &(Task){0}},
                .io = &(TaskIo){.write_output = discard},
                .env = env,
-               .worker = &(Worker){stand_in_sandbox((Cursor){0})->machine, stream},
+               .worker = &(Worker){sandbox->machine, stream},
                .wait = wait_unbounded(),
                .keeper_has_deadline = true};
     bool ended = converse(&run, false, &error);
