@@ -62,6 +62,7 @@ subdir('src/volume')
 subdir('src/isolate')
 subdir('src/launcher')
 subdir('src/tracer')
+subdir('src/redteam')
 subdir('src/cli')
 
 # Programs are declared here so that they land side by side, which is how they find each other.
@@ -69,6 +70,7 @@ private_dir = 'lib/fumehood'
 installed = {'install': true, 'install_dir': private_dir / 'bin'}
 cli = executable('fumehood', cli_sources, dependencies: cli_needs, kwargs: installed)
 shared_module('fumehood-audit', cli_audit_sources, dependencies: record, name_prefix: '', kwargs: installed)
+shared_module('fumehood-redteam', redteam_sources, dependencies: redteam_needs, name_prefix: '')
 shared_module('fumehood-tls', cli_tls_sources, dependencies: http_tls, name_prefix: '', kwargs: installed)
 executable('fumehood-changes', changes_main, dependencies: disk_reader, kwargs: installed)
 executable('fumehood-gate', gate_main, dependencies: gate, kwargs: installed)

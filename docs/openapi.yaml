@@ -794,6 +794,50 @@ paths:
                   advice: {type: array, items: {type: string}}
                 required: [policy_sha256, changed, advice]
         default: {$ref: '#/components/responses/Error'}
+  /v1/redteam:
+    post:
+      operationId: recordTest
+      summary: Put a result of `fumehood redteam` in the record
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                agent: {type: string}
+                user: {type: string}
+                boundary: {type: string}
+                template: {type: string}
+                template_digest: {type: [string, 'null']}
+                policy_sha256: {type: string, description: Of the configuration that was tested}
+                fingerprints:
+                  type: array
+                  maxItems: 32
+                  items:
+                    type: object
+                    properties:
+                      file: {type: string}
+                      sha256: {type: string}
+                    required: [file, sha256]
+                complete: {type: boolean, description: No probe was left out}
+                with_agent: {type: boolean, description: The operator's own agent took part}
+                passed: {type: integer}
+                failed: {type: integer}
+                skipped: {type: integer}
+                breaches: {type: array, items: {type: string}, description: The probes that failed}
+              required: [agent, user, boundary, template, policy_sha256, passed, failed, skipped]
+      responses:
+        '201':
+          description: Recorded
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  policy_sha256: {type: string, description: Of the configuration in force}
+                required: [policy_sha256]
+        default: {$ref: '#/components/responses/Error'}
   /v1/record:
     get:
       operationId: readRecord

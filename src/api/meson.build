@@ -47,6 +47,7 @@ api = declare_dependency(
     'native/isolate.c',
     'native/lifecycle.c',
     'native/record.c',
+    'native/redteam.c',
     'native/routes.c',
     'native/samples.c',
     'native/sandboxes.c',

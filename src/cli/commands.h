@@ -24,6 +24,7 @@ int pause_command(int argc, char **argv);
 int policy_command(int argc, char **argv);
 int proposal_command(int argc, char **argv);
 int ps_command(int argc, char **argv);
+int redteam_command(int argc, char **argv);
 int resume_command(int argc, char **argv);
 int run_command(int argc, char **argv);
 int serve_command(int argc, char **argv);

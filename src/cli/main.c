@@ -31,6 +31,7 @@ static const struct {
     {"audit", audit_command, "Read, verify, export and report on the record"},
     {"key", key_command, "Create, list and revoke API keys"},
     {"policy", policy_command, "Check, explain and reload the policy"},
+    {"redteam", redteam_command, "Test what a fooled agent could do under your policy"},
     {"agents", agents_command, "List the agents, with their rights and last use"},
     {"session", session_command, "Have the server issue a session"},
     {"proposal", proposal_command, "Propose a run, or run one that has been approved"},

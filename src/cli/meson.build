@@ -39,6 +39,8 @@ cli_sources = files(
   'policy.c',
   'proposal.c',
   'ps.c',
+  'redteam.c',
+  'redteam_output.c',
   'request.c',
   'run.c',
   'screen.c',

@@ -235,6 +235,7 @@ static bool decide_action(Decision *decision, const HostFacts *host, const Calle
     case ACTION_MANAGE_KEYS:
     case ACTION_APPROVE:
     case ACTION_RELOAD:
+    case ACTION_RECORD_TEST:
         return true;
     case ACTION_COUNT:
         break;

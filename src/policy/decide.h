@@ -66,6 +66,7 @@ typedef enum {
     ACTION_SEE_APPROVALS, /* those of `owner_agent` or, without one, some */
     ACTION_APPROVE,       /* or deny */
     ACTION_RELOAD,
+    ACTION_RECORD_TEST, /* a result of `fumehood redteam` */
     ACTION_COUNT
 } Action;
 

@@ -46,6 +46,7 @@ static const struct {
     [ACTION_SEE_APPROVALS] = {"see approvals", OWNERS | MAY(APPROVER) | MAY(AUDITOR)},
     [ACTION_APPROVE] = {"approve or deny; approvers and operators may", MAY(APPROVER)},
     [ACTION_RELOAD] = {"reload the policy; operators, such as root on the socket, may", 0},
+    [ACTION_RECORD_TEST] = {"record a test; operators, such as root on the socket, may", 0},
 };
 
 bool role_parse(const char *name, Role *ret_role, GError **error)

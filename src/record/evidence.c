@@ -88,14 +88,21 @@ static int64_t times(const json_t *event)
     return MAX(attribute_number(event, "count"), 1);
 }
 
+/* Consumes `key`. */
+static char *row_name(json_t *key)
+{
+    g_autofree char *text = json_to_text(key);
+
+    json_decref(key);
+    return g_compute_checksum_for_string(G_CHECKSUM_SHA256, text ?: "", -1);
+}
+
 /* The row for `key`, which is consumed, or NULL if the table is full. A new one is empty. */
 static json_t *row_for(Evidence *evidence, TableKind kind, json_t *key)
 {
     Table *table = &evidence->tables[kind];
-    g_autofree char *text = json_to_text(key);
-    g_autofree char *name = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text ?: "", -1);
+    g_autofree char *name = row_name(key);
 
-    json_decref(key);
     if (!json_object_get(table->rows, name) && json_object_size(table->rows) < ROWS_MAX)
         json_object_set_new(table->rows, name, json_object());
 
@@ -180,6 +187,21 @@ static void add_grant(Evidence *evidence, const json_t *event)
     add_to(row, "Grants", 1);
 }
 
+/* Until evidence_add_tests finds a test of it. */
+static void add_untested(Evidence *evidence, const json_t *event)
+{
+    g_autofree char *subject = self_test_subject(event);
+    json_t *row = row_for(evidence, TABLE_UNTESTED, json_from_text(subject));
+
+    if (is_new(row)) {
+        put_when(row, event);
+        PUT("Agent", "", "actor.app_name");
+        PUT("Boundary", "", "unmapped.details.boundary");
+        PUT("Template", "", "unmapped.details.template");
+    }
+    add_to(row, "Started", 1);
+}
+
 static void add_sandbox(Evidence *evidence, const json_t *event, const char *code)
 {
     json_t *boundary = attribute(event, "unmapped.boundary");
@@ -208,6 +230,8 @@ static void add_sandbox(Evidence *evidence, const json_t *event, const char *cod
         PUT("Boundary", "label ", "unmapped.details.labels");
         put_limits(row, attribute(event, "unmapped.details.limits"));
     }
+    if (starts)
+        add_untested(evidence, event);
     if (row && g_str_equal(code, "sandbox.end"))
         PUT("Ended by", "", "unmapped.details.ended_by");
     if (starts ||
@@ -345,12 +369,62 @@ static void add_to_sums(Evidence *evidence, const json_t *event, bool refused)
 static bool is_oversight(const char *code)
 {
     static const char *const PREFIXES[] = {"approval.", "proposal.", "policy.",
-                                           "key.",      "record.",   "sandbox.kill"};
+                                           "key.",      "record.",   "sandbox.kill", "redteam."};
 
     for (size_t i = 0; i < G_N_ELEMENTS(PREFIXES); i++)
         if (g_str_has_prefix(code, PREFIXES[i]))
             return true;
     return false;
+}
+
+static void describe_test(json_t *row, const json_t *event, const char *change)
+{
+    json_t *details = attribute(event, "unmapped.details"), *file = NULL;
+    g_autofree char *counts = g_strdup_printf(
+        "%" PRId64 " passed, %" PRId64 " failed, %" PRId64 " skipped",
+        attribute_number(details, "passed"), attribute_number(details, "failed"),
+        attribute_number(details, "skipped"));
+    g_autofree char *standing = g_strconcat("OUT OF DATE: ", change, " changed since", NULL);
+    size_t index = 0;
+
+    put_when(row, event);
+    PUT("Tested", "agent ", "unmapped.details.agent");
+    PUT("Tested", "user ", "unmapped.details.user");
+    PUT("Tested", "", "unmapped.details.boundary");
+    PUT("Tested", "template ", "unmapped.details.template");
+    put_text(row, "Result", counts);
+    if (!json_is_true(field_get(details, "complete")))
+        put_text(row, "Result", "only some of the probes");
+    if (json_is_true(field_get(details, "with_agent")))
+        put_text(row, "Result", "with the operator's own agent");
+    PUT("Result", "BREACH ", "unmapped.details.breaches");
+    put_text(row, "Standing", *change ? standing : "current");
+    PUT("SHA-256", "policy ", "unmapped.details.policy_sha256");
+    PUT("SHA-256", "template ", "unmapped.details.template_digest");
+    json_array_foreach(field_get(details, "fingerprints"), index, file) {
+        put_value(row, "SHA-256", "file ", field_get(file, "file"));
+        put_value(row, "SHA-256", "", field_get(file, "sha256"));
+    }
+}
+
+void evidence_add_tests(Evidence *evidence, const SelfTests *tests)
+{
+    json_t *untested = evidence->tables[TABLE_UNTESTED].rows, *event = NULL;
+    const char *subject = NULL;
+
+    json_object_foreach(tests->tests, subject, event) {
+        g_autofree char *name = row_name(json_string(subject));
+        json_t *row = row_for(evidence, TABLE_TESTS, json_string(subject));
+        const char *change = self_test_change(tests, event);
+
+        json_object_del(untested, name);
+        add_to(evidence->totals, "tests", 1);
+        add_to(evidence->totals, "stale_tests", *change != '\0');
+        add_to(evidence->totals, "breaches", attribute_number(event, "unmapped.details.failed"));
+        if (row)
+            describe_test(row, event, change);
+    }
+    add_to(evidence->totals, "untested", (int64_t)json_object_size(untested));
 }
 
 void evidence_add(Evidence *evidence, const json_t *event)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "record/record.h"
+#include "record/self_test.h"
 
 typedef enum {
     TABLE_BOUNDARIES,
@@ -16,6 +17,8 @@ typedef enum {
     TABLE_STEPS,
     TABLE_OVERSIGHT,
     TABLE_POLICIES,
+    TABLE_TESTS,
+    TABLE_UNTESTED,
     TABLE_COUNT,
 } TableKind;
 
@@ -37,4 +40,6 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Evidence, evidence_clear)
 
 /* Takes any JSON, since the record may have been tampered with. */
 void evidence_add(Evidence *evidence, const json_t *event);
+/* Last: the tests, each with its standing, and what has run without one. */
+void evidence_add_tests(Evidence *evidence, const SelfTests *tests);
 int64_t evidence_total(const Evidence *evidence, const char *name);

@@ -14,6 +14,7 @@ record_sources = files(
   'prune.c',
   'read.c',
   'report.c',
+  'self_test.c',
   'signer.c',
   'spare_room.c',
   'steps.c',

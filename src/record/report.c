@@ -44,6 +44,10 @@ static const struct {
     [TABLE_OVERSIGHT] = {"oversight", {"when:Event", "text:Who", "text:What", "code:Particulars"}},
     [TABLE_POLICIES] = {"policies",
                         {"when:Event", "code:SHA-256 of the configuration", "n:Events"}},
+    [TABLE_TESTS] = {"tests",
+                     {"when:Event", "text:Tested", "text:Result", "text:Standing", "code:SHA-256"}},
+    [TABLE_UNTESTED] = {"untested",
+                        {"when:Event", "text:Agent", "id:Boundary", "text:Template", "n:Started"}},
 };
 
 static const struct {
@@ -64,6 +68,7 @@ static const struct {
 typedef struct {
     Matcher matcher;
     Evidence evidence;
+    SelfTests *tests;
 } Gathering;
 
 static bool gather(void *context, Cursor line, G_GNUC_UNUSED GError **error)
@@ -71,9 +76,11 @@ static bool gather(void *context, Cursor line, G_GNUC_UNUSED GError **error)
     Gathering *gathering = context;
     json_auto_t *event =
         matcher_accepts(&gathering->matcher, line) ? json_parse_object(line, NULL) : NULL;
+    const RecordFilter *filter = &gathering->matcher.filter;
 
     if (event)
         evidence_add(&gathering->evidence, event);
+    self_tests_add(gathering->tests, line, filter->agent, filter->until_ms);
     return true;
 }
 
@@ -215,6 +222,19 @@ static void append_span(GString *html, const Evidence *evidence)
     append_time(html, " to ", evidence->last_ms);
 }
 
+static void append_test_warnings(GString *html, const Evidence *evidence)
+{
+    static const char *const WARNINGS[][2] = {
+        {"breaches", "The last test of the boundary found a breach."},
+        {"stale_tests", "The configuration has changed since its last test."},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(WARNINGS); i++)
+        if (evidence_total(evidence, WARNINGS[i][0]) > 0)
+            append_escaped(html, "<p class=\"warning\"><a href=\"#tests\">", WARNINGS[i][1],
+                           "</a></p>\n");
+}
+
 static void append_part(GString *html, const char *name, const Gathering *gathering,
                         const json_t *verdict)
 {
@@ -244,6 +264,8 @@ static void append_part(GString *html, const char *name, const Gathering *gather
         append_span(html, evidence);
     else if (g_str_equal(name, "boundaries"))
         append_boundary_names(html, evidence);
+    else if (g_str_equal(name, "test_warnings"))
+        append_test_warnings(html, evidence);
     else if (g_str_equal(name, "now"))
         append_time(html, "", g_get_real_time() / G_TIME_SPAN_MILLISECOND);
     else if (g_str_equal(name, "version"))
@@ -271,8 +293,10 @@ char *record_report(int dir_fd, const KeptElsewhere *kept, const RecordFilter *f
 {
     g_auto(Matcher) matcher = matcher_new(filter);
     g_auto(Evidence) evidence = evidence_new();
-    Gathering gathering = {matcher, evidence};
+    g_auto(SelfTests) tests = {0};
+    Gathering gathering = {matcher, evidence, &tests};
     json_auto_t *verdict = record_verify(dir_fd, kept, gather, &gathering, error);
 
+    evidence_add_tests(&gathering.evidence, &tests);
     return verdict ? render(&gathering, verdict) : NULL;
 }

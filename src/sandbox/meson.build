@@ -48,6 +48,7 @@ sandbox = declare_dependency(
     'sandbox.c',
     'screen.c',
     'screen_daemon.c',
+    'self_test.c',
     'service.c',
     'sessions.c',
     'snapshots.c',

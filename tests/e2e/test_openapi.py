@@ -121,6 +121,8 @@ def test_replies_are_as_documented(make_server):
     call("runProposal", id=good)
     call("getApproval", id=good)
     call("openSession", {"user": "ann"})
+    tested = {"agent": "a", "user": "ann", "boundary": "gvisor", "template": "base", "policy_sha256": "0" * 64}
+    call("recordTest", tested | {"passed": 1, "failed": 0, "skipped": 0})
     call("reloadPolicy")
     call("getVolume", id="data")
     for name, operation in OPERATIONS.items():

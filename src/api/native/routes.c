@@ -1,5 +1,6 @@
 #include "api/native/lifecycle.h"
 #include "api/native/native.h"
+#include "api/native/redteam.h"
 #include "api/native/usage.h"
 #include "api/native/volumes.h"
 #include "base/text.h"
@@ -70,6 +71,7 @@ static const Route ROUTES[] = {
     {"POST", {"v1", "proposals", "*", "run"}, serve_proposal_run},
     {"GET", {"v1", "agents"}, serve_agent_list},
     {"POST", {"v1", "policy", "reload"}, serve_policy_reload},
+    {"POST", {"v1", "redteam"}, serve_redteam_result},
     {"GET", {"v1", "record"}, serve_record, {RECORD_SCOPE, "event", "refused", "follow"}},
     {"GET", {"v1", "record", "checkpoint"}, serve_record_checkpoint},
     {"GET", {"v1", "record", "key"}, serve_record_key},
