@@ -378,7 +378,7 @@ paths:
             schema:
               type: object
               properties:
-                tier: {enum: [auto, microvm, microvm-emulated, gvisor, isolate, container]}
+                tier: {enum: [auto, microvm, microvm-emulated, gvisor, isolate, container, remote]}
                 template: {type: string}
                 origin: {enum: [generated, reviewed]}
                 queue_timeout: {$ref: '#/components/schemas/Quantity'}
@@ -922,7 +922,7 @@ components:
       type: object
       additionalProperties: {type: string, contentEncoding: base64}
       description: Names under the working directory, to their contents.
-    Boundary: {enum: [microvm, microvm-emulated, gvisor, isolate, container]}
+    Boundary: {enum: [microvm, microvm-emulated, gvisor, isolate, container, remote]}
     Limits:
       type: object
       properties:
@@ -947,7 +947,7 @@ components:
     RunRequest:
       type: object
       properties:
-        tier: {enum: [auto, microvm, microvm-emulated, gvisor, isolate, container]}
+        tier: {enum: [auto, microvm, microvm-emulated, gvisor, isolate, container, remote]}
         template: {type: string}
         origin: {enum: [generated, reviewed]}
         queue_timeout: {$ref: '#/components/schemas/Quantity'}
@@ -973,7 +973,7 @@ components:
     ProposalRequest:
       type: object
       properties:
-        tier: {enum: [auto, microvm, microvm-emulated, gvisor, isolate, container]}
+        tier: {enum: [auto, microvm, microvm-emulated, gvisor, isolate, container, remote]}
         template: {type: string}
         origin: {enum: [generated, reviewed]}
         queue_timeout: {$ref: '#/components/schemas/Quantity'}
@@ -1011,7 +1011,7 @@ components:
     SandboxRequest:
       type: object
       properties:
-        tier: {enum: [auto, microvm, microvm-emulated, gvisor, isolate, container]}
+        tier: {enum: [auto, microvm, microvm-emulated, gvisor, isolate, container, remote]}
         template: {type: string}
         origin: {enum: [generated, reviewed]}
         queue_timeout: {$ref: '#/components/schemas/Quantity'}

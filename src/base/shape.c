@@ -6,8 +6,8 @@
 #include "base/units.h"
 #include "base/wait.h"
 
-const char *const BOUNDARY_NAMES[BOUNDARY_COUNT + 1] = {"microvm",   "microvm-emulated", "gvisor",
-                                                        "container", "isolate",          NULL};
+const char *const BOUNDARY_NAMES[BOUNDARY_COUNT + 1] = {
+    "microvm", "microvm-emulated", "gvisor", "container", "isolate", "remote", NULL};
 
 const LimitKind LIMIT_KINDS[LIMIT_KIND_COUNT] = {
     {"memory", offsetof(Limits, memory), 32 * MIB, 4096 * GIB, 512 * MIB, units_parse_size,

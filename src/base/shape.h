@@ -9,6 +9,7 @@ typedef enum {
     BOUNDARY_GVISOR,
     BOUNDARY_CONTAINER,
     BOUNDARY_ISOLATE,
+    BOUNDARY_REMOTE,
     BOUNDARY_COUNT,
 } Boundary;
 
@@ -22,6 +23,12 @@ MUST_CHECK bool boundary_parse(const char *name, Boundary *ret_boundary, GError 
 static inline bool boundary_is_vm(Boundary boundary)
 {
     return boundary == BOUNDARY_MICROVM || boundary == BOUNDARY_MICROVM_EMULATED;
+}
+
+/* The engine is one jailed program of ours, with no image, disk or link. */
+static inline bool boundary_is_bare(Boundary boundary)
+{
+    return boundary == BOUNDARY_ISOLATE || boundary == BOUNDARY_REMOTE;
 }
 
 /* Zero means "not given". */

@@ -97,6 +97,8 @@ static json_t *examine(const Settings *settings)
     for (Boundary boundary = 0; boundary < BOUNDARY_COUNT; boundary++) {
         g_ptr_array_add(lacks, host_lacks(host, boundary));
         facts.lacks[boundary] = g_ptr_array_index(lacks, boundary);
+        if (boundary == BOUNDARY_REMOTE && !field_get(settings->config->document, "remote"))
+            continue;
         json_object_set_new(tiers, BOUNDARY_NAMES[boundary],
                             json_pack("{sb so}", "ok", !facts.lacks[boundary], "lacks",
                                       json_from_text(facts.lacks[boundary])));

@@ -9,7 +9,7 @@
 const Option MCP_OPTIONS[] = {
     {"--allow", "HOST[:PORT]", "Allow connections to a host, or to pip, npm or apt; repeatable"},
     {"--secret", "NAME", "Use a configured credential, which stays outside; repeatable"},
-    {"--tier", "TIER", "auto (default), microvm, gvisor or container"},
+    {"--tier", "TIER", "auto (default), microvm, gvisor, container or remote"},
     {"--template", "NAME", "The image to start from (base)"},
     {"--origin", "ORIGIN", "generated (default), or reviewed"},
     {"--timeout", "TIME", "Time limit of each call (2m)"},

@@ -13,7 +13,7 @@
 #define MODULE_SIZE_MAX (32 * MIB)
 
 const Option SANDBOX_OPTIONS[] = {
-    {"--tier", "TIER", "auto (default), microvm, gvisor, isolate or container"},
+    {"--tier", "TIER", "auto (default), microvm, gvisor, isolate, container or remote"},
     {"--template", "NAME", "The image to start from (base)"},
     {"--origin", "ORIGIN", "generated (default), or reviewed: the container tier needs it"},
     {"--memory", "SIZE", "Memory limit (512M)"},

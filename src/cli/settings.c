@@ -12,7 +12,7 @@
 
 static const char *const PROGRAMS[] = {"fumehood-launcher", "fumehood-server", "fumehood-gate",
                                        "fumehood-init",     "fumehood-tracer", "fumehood-changes",
-                                       "fumehood-volume"};
+                                       "fumehood-volume",   "fumehood-remote"};
 
 void settings_clear(Settings *settings)
 {

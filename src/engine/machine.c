@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 
 #include "base/fd.h"
+#include "engine/adapter.h"
 #include "wire/firecracker.h"
 #include "wire/message.h"
 #include "wire/network.h"
@@ -231,6 +232,8 @@ Stream *machine_dial(Machine *machine, Wait wait, GError **error)
     pthread_mutex_unlock(&machine->mutex);
     if (spare)
         return spare;
+    if (machine->boundary == BOUNDARY_REMOTE)
+        return adapter_connect(machine, wait, error);
 
     if (wait.idle_ms)
         wait.deadline = MIN(wait.deadline, now_ms() + wait.idle_ms);

@@ -1,4 +1,5 @@
 engine_sources = files(
+  'adapter.c',
   'engine.c',
   'firecracker.c',
   'guest.c',

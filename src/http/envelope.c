@@ -31,7 +31,7 @@ bool envelope_read(EnvelopeReader *reader, size_t size_max, json_t **ret_message
     Cursor fields = cursor_from_array(header);
     if (!cursor_take_u8(&fields, &flag) || !cursor_take_u32(&fields, &size))
         return fail(error, ERR_PROTOCOL, "the stream ends inside a message's header");
-    if (flag != ENVELOPE_MESSAGE)
+    if (flag != ENVELOPE_MESSAGE && !(reader->is_reply && flag == ENVELOPE_END))
         return fail(error, ERR_PROTOCOL, "a message has flags %u; send plain JSON, uncompressed",
                     flag);
     if (size > size_max)

@@ -12,6 +12,7 @@ typedef struct {
     ByteSource *source;
     void *context;
     Cursor unread;
+    bool is_reply; /* whose last message, of ENVELOPE_END, is read as any other */
 } EnvelopeReader;
 
 /* Leaves `*ret_message` NULL at the end of the body. Memory grows only as bytes arrive. */

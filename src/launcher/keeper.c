@@ -16,6 +16,7 @@
 #include "launcher/isolate.h"
 #include "launcher/jail.h"
 #include "launcher/observe.h"
+#include "launcher/remote.h"
 #include "launcher/save.h"
 #include "launcher/spawn.h"
 #include "launcher/volumes.h"
@@ -74,7 +75,7 @@ static bool prepare(Box *box, GError **error)
     box->log_fd = open(BOX_LOG, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (box->log_fd < 0)
         return fail_errno(error, "cannot make the engine's log");
-    if (box->boundary == BOUNDARY_ISOLATE)
+    if (boundary_is_bare(box->boundary))
         return true;
 
     box->link_fd = boundary_is_vm(box->boundary) ? link_create_tap(error) : link_create_veth(error);
@@ -87,6 +88,8 @@ static int start_engine(Box *box, GError **error)
         return isolate_start_worker(box, error);
     if (box_is_firecracker(box))
         return firecracker_start(box, error);
+    if (box->boundary == BOUNDARY_REMOTE)
+        return remote_start_program(box, error);
     if (boundary_is_vm(box->boundary))
         return qemu_start(box, error);
     return box->boundary == BOUNDARY_GVISOR ? gvisor_start(box, error)
@@ -105,7 +108,7 @@ static int start_gate(Keeper *keeper, GError **error)
     auto_fd int server_fd = -1;
 
     if (!message_channel(&server_fd, &fds[GATE_FD_SERVER], error) ||
-        !(box->boundary == BOUNDARY_ISOLATE
+        !(boundary_is_bare(box->boundary)
               ? isolate_open_gate_sockets(fds, error)
               : dead_end_load_rules(error) && dead_end_open_sockets(fds, error)) ||
         (keeper->gate = spawn(&plan, error)) < 0)

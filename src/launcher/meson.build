@@ -21,6 +21,7 @@ launcher_sources = files(
   'oci.c',
   'private.c',
   'qemu.c',
+  'remote.c',
   'requests.c',
   'save.c',
   'save_watch.c',

@@ -57,6 +57,15 @@ static bool install_guest_tools(GError **error)
     return fd_copy_sparse(init_fd, copy_fd, error);
 }
 
+/* A host that runs code only at a provider has none. */
+static bool mount_cache(const Launcher *launcher, GError **error)
+{
+    const char *path = plan_path(launcher, "cache");
+
+    return (access(path, F_OK) < 0 && errno == ENOENT) ||
+           mount_bind(path, PRIVATE_CACHE, true, error);
+}
+
 bool private_dir_create(const Launcher *launcher, GError **error)
 {
     if (g_mkdir_with_parents(PRIVATE_DIR, 0755) < 0)
@@ -67,8 +76,7 @@ bool private_dir_create(const Launcher *launcher, GError **error)
     if (mkdir(PRIVATE_IMAGES, 0700) < 0 || mkdir(BOX_DIR, 0700) < 0)
         return fail_errno(error, "cannot fill %s", PRIVATE_DIR);
     return mount_bind(plan_path(launcher, "state"), PRIVATE_STATE, false, error) &&
-           mount_bind(plan_path(launcher, "cache"), PRIVATE_CACHE, true, error) &&
-           lend_to_server("record", PRIVATE_RECORD, error) &&
+           mount_cache(launcher, error) && lend_to_server("record", PRIVATE_RECORD, error) &&
            lend_to_server("data", PRIVATE_DATA, error) && images_prepare(error) &&
            install_guest_tools(error);
 }

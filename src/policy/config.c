@@ -2,6 +2,7 @@
 
 #include "policy/cluster_config.h"
 #include "policy/record_config.h"
+#include "policy/remote_config.h"
 #include "policy/schema.h"
 #include "policy/sections.h"
 
@@ -118,6 +119,7 @@ Config *config_parse(Cursor text, const char *file_name, GError **error)
     if (!read_pools(config, node_get(root, "pools"), error) ||
         !check_record(node_get(root, "record"), error) ||
         !check_cluster(node_get(root, "cluster"), error) ||
+        !check_remote(node_get(root, "remote"), error) ||
         !read_capacity(config, node_get(root, "capacity"), error) ||
         !read_secrets(config, node_get(root, "secrets"), error) ||
         !read_egress(config, node_get(root, "egress"), error) ||

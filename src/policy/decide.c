@@ -173,7 +173,8 @@ static bool decide_start(Decision *decision, const HostFacts *host, const Caller
     return decide_limits(decision, error) && decide_egress(decision, error) &&
            decide_denied(decision, error) && decide_secrets(decision, error) &&
            decide_user_egress(decision, error) && decide_env(decision, error) &&
-           decide_boundary(decision, host, error) && decide_labels(decision, error) &&
+           decide_boundary(decision, host, error) && decide_remote(decision, error) &&
+           decide_labels(decision, error) &&
            (!caller->approved || check_as_approved(grant, caller, error));
 }
 
@@ -261,5 +262,7 @@ Grant *policy_decide(const Config *config, const HostFacts *host, const Caller *
     if (!decide_identity(&decision, caller, error))
         return NULL;
     grant->rule = g_strdup(grant->role == ROLE_AGENT ? "owner" : ROLE_NAMES[grant->role]);
-    return decide_action(&decision, host, caller, error) ? g_steal_pointer(&grant) : NULL;
+    return decide_action(&decision, host, caller, error) && decide_remote_action(ask, error)
+               ? g_steal_pointer(&grant)
+               : NULL;
 }

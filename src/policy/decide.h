@@ -78,6 +78,7 @@ typedef struct {
     /* For actions on what exists: whose it is. */
     const char *owner_agent, *owner_user;
     const char *owner_key_id; /* that started it; service_decide fills this in */
+    bool is_about_remote;     /* a sandbox of that tier; likewise */
 
     /* ACTION_START; `env` and `limits.timeout_ms` also for ACTION_USE. */
     const char *tier, *template, *origin;

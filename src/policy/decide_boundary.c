@@ -18,14 +18,10 @@ static bool is_auto(const char *tier)
 static bool name_boundary(const HostFacts *host, const char *tier, Boundary *ret_boundary,
                           GError **error)
 {
-    if (strcmp(tier, "remote") == 0)
-        return fail(error, ERR_UNAVAILABLE,
-                    "this release has no %s tier; use auto, microvm, gvisor, isolate or container",
-                    tier);
     if (!boundary_parse(tier, ret_boundary, NULL)) {
         g_autofree char *suggestion =
             text_suggest(tier, (const char *[]){"auto", "microvm", "microvm-emulated", "gvisor",
-                                                "isolate", "container", NULL});
+                                                "isolate", "container", "remote", NULL});
         return fail(error, ERR_INVALID, "unknown tier \"%.100s\"%s", tier, suggestion);
     }
     if (*ret_boundary == BOUNDARY_MICROVM && host->lacks[BOUNDARY_MICROVM])

@@ -1,6 +1,7 @@
 /* What a grant counts as under the Rule of Two, and what a planner may not have. */
 #include "policy/decision.h"
 #include "policy/describe.h"
+#include "policy/remote_config.h"
 
 static void hold(Grant *grant, const char *kind, const char *name, Labels labels)
 {
@@ -44,6 +45,11 @@ bool decide_labels(Decision *decision, GError **error)
     grant->volume_labels = agent ? agent->volume_labels : LABELS_ALL;
     /* Every sandbox has inputs: its code carries whatever the model has read. */
     hold(grant, "inputs", NULL, agent ? agent->input_labels : UNLABELLED_INPUTS);
+    /* They all go to the provider, and the results are its word. */
+    if (grant->boundary == BOUNDARY_REMOTE)
+        hold(grant, "the remote provider", NULL,
+             labels_from_json(field_get(config_remote(decision->config), "labels"),
+                              UNLABELLED_EGRESS));
 
     for (guint i = 0; i < grant->secrets->len; i++)
         if (!hold_secret(decision, grant->secrets->pdata[i], error))

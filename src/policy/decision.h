@@ -49,5 +49,8 @@ MUST_CHECK bool decide_user_preset(Decision *decision, Preset preset, GError **e
 bool users_allow_preset(const Decision *decision, Preset preset);
 /* Cuts the granted rules down to what the user's entries allow. After every step that adds one. */
 MUST_CHECK bool decide_user_egress(Decision *decision, GError **error);
+/* After the egress and the boundary. It does nothing for a local tier. */
+MUST_CHECK bool decide_remote(Decision *decision, GError **error);
+MUST_CHECK bool decide_remote_action(const Ask *ask, GError **error);
 /* Last of all. */
 MUST_CHECK bool decide_labels(Decision *decision, GError **error);

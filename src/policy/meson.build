@@ -16,6 +16,7 @@ policy_sources = files(
   'decide_egress.c',
   'decide_env.c',
   'decide_labels.c',
+  'decide_remote.c',
   'decide_terms.c',
   'decide_user_egress.c',
   'describe.c',
@@ -29,6 +30,7 @@ policy_sources = files(
   'read_secrets.c',
   'read_source.c',
   'record_config.c',
+  'remote_config.c',
   'schema.c',
   'yaml.c',
 )

@@ -96,6 +96,8 @@ static bool read_agent(Config *config, const Node *node, GError **error)
     const Node *labels = node_get(node, "labels"), *item = NULL;
 
     agent->ceilings.timeout_ms = DEFAULT_TIME_CEILING_MS;
+    agent->tiers[BOUNDARY_REMOTE] = false; /* code leaves this host only where `tiers` says so */
+    agent->names_record_level = node_value(node, "record");
     agent->reviewed = g_strcmp0(node_text(node, "origin"), "reviewed") == 0;
     agent->egress_on_request = json_is_true(node_value(node, "egress_on_request"));
     agent->refuses_cloud_keys = g_strcmp0(node_text(node, "cloud_keys_in_env"), "refuse") == 0;
@@ -131,6 +133,7 @@ bool read_agents(Config *config, const Node *section, GError **error)
     if (!section) {
         Rights *agent = rights_new("agents." DEFAULT_ENTRY);
         agent->built_in = agent->egress_on_request = true;
+        agent->tiers[BOUNDARY_REMOTE] = false;
         agent->ceilings.timeout_ms = DEFAULT_TIME_CEILING_MS;
         g_hash_table_insert(config->agents, g_strdup(DEFAULT_ENTRY), agent);
     }

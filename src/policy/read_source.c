@@ -83,6 +83,11 @@ char **config_secret_files(const Config *config)
                 add_path(paths, setting);
     }
 
+    const json_t *remote = field_get(config->document, "remote");
+    json_auto_t *remote_ca = json_pack("{sO*}", "file", field_get(remote, "ca"));
+    add_path(paths, field_get(remote, "key"));
+    add_path(paths, remote_ca);
+
     json_t *feed = NULL, *header = NULL;
     const char *kind = NULL, *header_name = NULL;
     json_object_foreach(config->record, kind, feed)

@@ -22,6 +22,7 @@ struct Rights {
 
     /* Agents only. */
     RecordLevel record_level;
+    bool names_record_level;
     int64_t storage_max; /* zero for none */
     bool reviewed, egress_on_request, refuses_cloud_keys, enforces_rule_of_two;
     Labels input_labels, port_labels, volume_labels, preset_labels[PRESET_COUNT];

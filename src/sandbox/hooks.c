@@ -1,6 +1,7 @@
 #include "sandbox/hooks.h"
 
 #include "sandbox/mounts.h"
+#include "sandbox/remote.h"
 #include "sandbox/screen.h"
 #include "sandbox/steps.h"
 #include "sandbox/usage.h"
@@ -8,7 +9,8 @@
 bool hook_attached(Sandbox *sandbox, Wait wait, GError **error)
 {
     usage_attach(sandbox);
-    return steps_attach(sandbox, field_get(sandbox->carried, "steps"), wait, error) &&
+    return remote_attach(sandbox, error) &&
+           steps_attach(sandbox, field_get(sandbox->carried, "steps"), wait, error) &&
            mounts_connect(sandbox, wait, error) && screen_attach(sandbox, wait, error);
 }
 
@@ -17,6 +19,7 @@ void hook_detached(Sandbox *sandbox)
     usage_detach(sandbox);
     screen_detach(sandbox);
     steps_detach(sandbox);
+    remote_detach(sandbox);
 }
 
 void hook_state(Sandbox *sandbox)

@@ -228,8 +228,10 @@ Job *job_start(const Visit *visit, const JobPlan *plan, BacklogReader **ret_read
     g_autoptr(Job) job = job_new(plan);
     g_autoptr(BacklogReader) reader = backlog_reader_new(job->output, error);
     g_autoptr(GError) problem = NULL;
+    Limits limits = sandbox->grant->limits;
 
-    if (!reader || !job_table_reserve(sandbox->jobs, sandbox->grant->limits.pids, error))
+    limits_fill_defaults(&limits); /* a remote sandbox has no limit on processes */
+    if (!reader || !job_table_reserve(sandbox->jobs, limits.pids, error))
         return NULL;
     if (!authorize(visit, plan, job->id, error)) {
         job_table_release(sandbox->jobs, job);

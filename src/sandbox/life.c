@@ -115,8 +115,9 @@ static void add_sample(Sandbox *sandbox)
     GArray *samples = sandbox->samples;
     Sample sample = {0};
 
-    if (!sandbox->machine || !machine_consumption(sandbox->machine, &sample.used, NULL))
-        return; /* it is paused, or ending */
+    if (!sandbox->machine || sandbox->grant->boundary == BOUNDARY_REMOTE ||
+        !machine_consumption(sandbox->machine, &sample.used, NULL))
+        return; /* it is paused, out of sight, or ending */
     sample.at_ms = g_get_real_time() / 1000;
     /* The host counts the engine in, which has room of its own beside the limits. */
     sample.used.memory = MIN(sample.used.memory, limits->memory);

@@ -1,6 +1,7 @@
 #include "sandbox/sandbox.h"
 
 #include "base/home.h"
+#include "engine/adapter.h"
 #include "engine/guest.h"
 #include "sandbox/access.h"
 #include "sandbox/job_table.h"
@@ -46,6 +47,8 @@ Sandbox *sandbox_new(Service *service, const SandboxRequest *request, Snapshot *
 
 Shape sandbox_shape(const Sandbox *sandbox)
 {
+    if (sandbox->grant->boundary == BOUNDARY_REMOTE)
+        return adapter_shape();
     return (Shape){sandbox->grant->boundary, sandbox->template, sandbox->grant->limits,
                    sandbox->volumes, .unobserved = sandbox->grant->record_level == RECORD_REQUESTS};
 }

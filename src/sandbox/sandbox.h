@@ -35,6 +35,7 @@ typedef enum {
 extern const char *const SANDBOX_STATE_NAMES[];
 
 typedef struct JobTable JobTable;
+typedef struct Remote Remote;
 typedef struct Steps Steps;
 typedef struct Watchers Watchers;
 typedef struct ScreenFollower ScreenFollower;
@@ -72,6 +73,7 @@ typedef struct {
     Egress *egress;
     Steps *_Atomic steps; /* NULL if only its requests are recorded */
     json_t *carried;      /* from hook_saved, if it was restored */
+    Remote *remote;       /* remote.h; NULL on other tiers, and once it is detached */
     JobTable *jobs;
     Watchers *watchers;
     ScreenFollower *screen_follower; /* screen.h; may be NULL */

@@ -7,6 +7,7 @@
 #include "sandbox/audit.h"
 #include "sandbox/custody.h"
 #include "sandbox/feeds.h"
+#include "sandbox/intents.h"
 #include "sandbox/registry.h"
 #include "sandbox/usage.h"
 #include "sandbox/volumes.h"
@@ -88,6 +89,7 @@ Service *service_start(const ServiceSetup *setup, GError **error)
     broker_set_store(service.broker, service.store);
     volumes_recover(&service);
     record_keep_spare_room(service.record);
+    intents_recover(&service);
     return feeds_start(&service, error) ? &service : NULL;
 }
 
@@ -170,6 +172,8 @@ Grant *service_judge(Service *service, const Caller *caller, const Ask *ask, con
         return NULL;
     host.has_warned_of_emulation = service->has_warned_of_emulation;
     whole.owner_key_id = about ? about->key_id : NULL;
+    whole.is_about_remote =
+        about && g_strcmp0(about->boundary, BOUNDARY_NAMES[BOUNDARY_REMOTE]) == 0;
     return policy_decide(config, &host, caller, &whole, error);
 }
 

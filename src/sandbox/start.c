@@ -6,6 +6,7 @@
 #include "sandbox/mounts.h"
 #include "sandbox/permit.h"
 #include "sandbox/registry.h"
+#include "sandbox/remote.h"
 #include "sandbox/start_command.h"
 #include "sandbox/steps.h"
 #include "sandbox/tending.h"
@@ -23,6 +24,11 @@ typedef struct {
     Source templates; /* the one that its template has */
     bool has_processes;
 } Start;
+
+static bool is_remote(const Sandbox *sandbox)
+{
+    return sandbox->grant->boundary == BOUNDARY_REMOTE;
+}
 
 static json_t *describe_request(const Service *service, const SandboxRequest *request)
 {
@@ -61,6 +67,8 @@ static Template *find_template(const Service *service, const Client *client,
                                 request->source->snapshot->template->description, error);
     if (request->description)
         return catalog_describe(service->catalog, ask->template, request->description, error);
+    if (g_strcmp0(ask->tier, BOUNDARY_NAMES[BOUNDARY_REMOTE]) == 0)
+        return remote_template(service, ask->template ?: "base");
     return catalog_load(service->catalog, policy_agent_of(service->config, &client->caller, ask),
                         ask->template ?: "base", error);
 }
@@ -119,6 +127,8 @@ static bool check_lifecycle(const Start *start, GError **error)
     if (source && !g_str_equal(source->snapshot->owner.boundary, sandbox->actor.boundary))
         return fail(error, ERR_INVALID, "it was saved as %s, and cannot start as %s",
                     source->snapshot->owner.boundary, sandbox->actor.boundary);
+    if (is_remote(sandbox) && !remote_check_request(sandbox, start->request, start->details, error))
+        return false;
     return start->request->replaces ||
            ((!lifecycle->pauses_on_timeout ||
              sandbox_permit(sandbox, start->client, ACTION_PAUSE, start->operation, error)) &&
@@ -205,8 +215,12 @@ static Machine *obtain_machine(Start *start, GError **error)
                           wait_or_hangup(wait_for(start->request->queue_wait_ms), hangup_fd),
                           pools_reclaim, service->pools, error))
         return NULL;
-    machine = start->source ? restore(start, &shape, error)
-                            : engines_start(service->engines, &shape, hangup_fd, error);
+    if (is_remote(start->sandbox))
+        machine = remote_create(start->sandbox, &start->request->ask.limits, error);
+    else if (start->source)
+        machine = restore(start, &shape, error);
+    else
+        machine = engines_start(service->engines, &shape, hangup_fd, error);
     if (!machine)
         capacity_release(service->capacity, cost_of(&shape));
     return machine;
@@ -219,6 +233,10 @@ static void end_for_egress(void *sandbox, const char *reason)
 
 static json_t *environment_for(const Sandbox *sandbox, json_t *asked)
 {
+    /* Only what the caller declared goes to a provider. */
+    if (is_remote(sandbox))
+        return json_deep_copy(asked) ?: json_object();
+
     json_t *env = template_environment(sandbox->template);
 
     json_object_set_new(env, "FUMEHOOD_SANDBOX_ID", json_string(sandbox->id));

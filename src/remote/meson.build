@@ -1,0 +1,16 @@
+remote_sources = files(
+  'adapter.c',
+  'clerk.c',
+  'exec.c',
+  'exit_mark.c',
+  'paths.c',
+  'process.c',
+  'provider.c',
+  'transfer.c',
+  'tree_in.c',
+  'tree_out.c',
+)
+remote = declare_dependency(
+  link_with: static_library('remote', remote_sources, dependencies: [wire, http_tls]),
+  dependencies: [wire, http_tls])
+remote_main = files('main.c')
