@@ -10,7 +10,7 @@ json_t *templates_list(Service *service, const Client *client, Ask whose, GError
 {
     g_autoptr(Grant) grant = may_see(service, client, whose, error);
 
-    if (!grant)
+    if (!grant || !catalog_refresh(service->catalog, error))
         return NULL;
     bool sees_all = grant->role == ROLE_OPERATOR || grant->role == ROLE_AUDITOR;
     return catalog_list(service->catalog, sees_all && !whose.agent ? NULL : grant->agent);

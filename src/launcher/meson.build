@@ -19,6 +19,7 @@ launcher_sources = files(
   'main.c',
   'observe.c',
   'oci.c',
+  'own_engine.c',
   'private.c',
   'qemu.c',
   'remote.c',

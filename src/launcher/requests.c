@@ -10,6 +10,7 @@
 #include "launcher/images.h"
 #include "launcher/kept.h"
 #include "launcher/observe.h"
+#include "launcher/own_engine.h"
 #include "launcher/save.h"
 #include "launcher/spawn.h"
 #include "launcher/volumes.h"
@@ -158,6 +159,11 @@ static bool collect_kept(G_GNUC_UNUSED Loop *loop, const Message *request, GErro
     return kept_collect(request, error);
 }
 
+static bool keep_own_engine(Loop *loop, const Message *request, GError **error)
+{
+    return own_engine_serve(loop->launcher, request, error);
+}
+
 /* The closed table. A request's first descriptor is the channel for its answer. */
 static const struct {
     const char *op;
@@ -166,6 +172,7 @@ static const struct {
     {"start", start_sandbox},          {"adopt", adopt_image},
     {"keep_only", collect_kept},       {"remove", remove_image},
     {"secret_file", open_secret_file}, {"volume", serve_volume},
+    {"own_engine", keep_own_engine},
 };
 
 static bool dispatch(Loop *loop, const Message *request, GError **error)

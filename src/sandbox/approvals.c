@@ -57,12 +57,21 @@ static bool is_recent(const json_t *approval)
     return strcmp(now, text_of(approval, "expires_at")) < 0;
 }
 
+/* The last, unless one is approved: two nodes may each have asked. */
+static const json_t *find_decisive(const json_t *earlier)
+{
+    for (size_t i = 0; i < json_array_size(earlier); i++)
+        if (has(json_array_get(earlier, i), "status", "approved"))
+            return json_array_get(earlier, i);
+    return json_array_get(earlier, json_array_size(earlier) - 1);
+}
+
 bool approval_spend(Service *service, const Actor *actor, const json_t *subject,
                     const char *summary, const json_t *content, GError **error)
 {
     g_autofree char *sha256 = approval_digest(subject), *new_id = random_id();
     json_auto_t *earlier = store_approval_list(service->store, NULL, sha256, error);
-    const json_t *last = json_array_get(earlier, json_array_size(earlier) - 1);
+    const json_t *last = find_decisive(earlier);
     const char *id = has(last, "status", "pending") ? text_of(last, "id") : new_id;
 
     if (!earlier)

@@ -1,12 +1,13 @@
 #include "sandbox/custody.h"
 
 #include "sandbox/checkpoints.h"
+#include "sandbox/crew.h"
+#include "sandbox/drain.h"
 #include "sandbox/registry.h"
 #include "sandbox/start_command.h"
 #include "sandbox/terms.h"
 
 #define COLLECT_EVERY_US (2 * G_USEC_PER_SEC)
-#define PAUSERS_MAX 8
 /* With the wait for the books, within the 90 seconds that systemd gives by default. */
 #define PAUSE_ALL_MS (75 * SECOND_MS)
 #define BOOKS_WAIT_MS (10 * SECOND_MS)
@@ -88,13 +89,6 @@ bool sandboxes_recover(Service *service, GError **error)
     return thread_start(keep_collecting, service, NULL, error);
 }
 
-typedef struct {
-    pthread_mutex_t mutex;
-    pthread_cond_t changed;
-    GPtrArray *waiting;
-    int pausers;
-} Evacuation;
-
 /* Neither the policy nor the quota stands in the way: the operator chose this, not the agent. */
 static void evacuate(Sandbox *sandbox)
 {
@@ -115,31 +109,9 @@ static void evacuate(Sandbox *sandbox)
     sandbox_end(turn.sandbox, ENDED_BY_FAILURE, reason);
 }
 
-static void *pause_some(void *argument)
-{
-    Evacuation *evacuation = argument;
-    HOLD(&evacuation->mutex);
-
-    while (evacuation->waiting->len > 0) {
-        Sandbox *sandbox = g_ptr_array_steal_index_fast(evacuation->waiting, 0);
-
-        pthread_mutex_unlock(&evacuation->mutex);
-        evacuate(sandbox);
-        sandbox_unref(sandbox);
-        pthread_mutex_lock(&evacuation->mutex);
-    }
-    evacuation->pausers--;
-    pthread_cond_broadcast(&evacuation->changed);
-    return NULL;
-}
-
 static void pause_lasting_and_end_the_rest(Registry *registry)
 {
-    /* A pause that overruns its time goes on using this. */
-    static Evacuation evacuation = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
-    int64_t deadline = now_ms() + PAUSE_ALL_MS;
-    HOLD(&evacuation.mutex);
-    GPtrArray *waiting = evacuation.waiting = registry_all(registry);
+    GPtrArray *waiting = registry_all(registry);
 
     for (guint i = waiting->len; i-- > 0;) {
         Sandbox *sandbox = waiting->pdata[i];
@@ -149,17 +121,12 @@ static void pause_lasting_and_end_the_rest(Registry *registry)
         if (!sandbox->lasting || !sandbox->machine)
             g_ptr_array_remove_index_fast(waiting, i);
     }
-    while (evacuation.pausers < (int)MIN(waiting->len, PAUSERS_MAX) &&
-           thread_start(pause_some, &evacuation, NULL, NULL))
-        evacuation.pausers++;
-    while (evacuation.pausers > 0 &&
-           condition_wait_until(&evacuation.changed, &evacuation.mutex, deadline))
-        continue;
-    g_ptr_array_set_size(waiting, 0);
+    crew_work(waiting, evacuate, now_ms() + PAUSE_ALL_MS);
 }
 
 void sandboxes_stop(Service *service)
 {
+    drain_announce_stop(service);
     registry_close(service->registry);
     pause_lasting_and_end_the_rest(service->registry);
 
@@ -169,5 +136,6 @@ void sandboxes_stop(Service *service)
             sandbox_end(left->pdata[i], ENDED_BY_FAILURE,
                         "the server was stopped, and had no time to pause it");
     g_ptr_array_unref(left);
+    drain_finish_stop(service);
     registry_await_empty(service->registry, now_ms() + BOOKS_WAIT_MS);
 }

@@ -1,5 +1,6 @@
 #include "sandbox/hooks.h"
 
+#include "sandbox/holding.h"
 #include "sandbox/mounts.h"
 #include "sandbox/remote.h"
 #include "sandbox/screen.h"
@@ -26,6 +27,7 @@ void hook_state(Sandbox *sandbox)
 {
     usage_note_state(sandbox);
     mounts_confirm(sandbox);
+    holding_note_state(sandbox);
 }
 
 void hook_saved(Sandbox *sandbox, json_t *carried)

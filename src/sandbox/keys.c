@@ -113,7 +113,12 @@ bool keys_revoke(Service *service, const Client *client, const char *id, GError 
     g_autofree char *revoker = approval_party(&actor);
     bool stored = store_key_revoke(service->store, id, error) &&
                   store_approvals_withdraw(service->store, requester, revoker, error);
+    keys_end_revoked(service, id);
+    return stored;
+}
+
+void keys_end_revoked(Service *service, const char *id)
+{
     admissions_revoke(service->admissions, id);
     sandboxes_end_for_key(service, id, REVOKED);
-    return stored;
 }

@@ -23,3 +23,5 @@ MUST_CHECK json_t *keys_create(Service *service, const Client *client, const Key
 MUST_CHECK json_t *keys_list(Service *service, const Client *client, GError **error);
 /* Also ends the sandboxes that it started, and withdraws what it has asked a person for. */
 MUST_CHECK bool keys_revoke(Service *service, const Client *client, const char *id, GError **error);
+/* Ends what a revoked key has on this node. */
+void keys_end_revoked(Service *service, const char *id);

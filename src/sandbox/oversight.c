@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "policy/describe.h"
+#include "sandbox/shared.h"
 #include "store/sessions.h"
 
 #define OPEN_WAIT_MS (30 * SECOND_MS)
@@ -31,6 +32,19 @@ static Config *read_config(Service *service, GError **error)
     return g_steal_pointer(&config);
 }
 
+static void adopt(Service *service, Config *next)
+{
+    g_ptr_array_add(service->configs, next);
+    service->config = next;
+}
+
+static bool record_reload(Service *service, const Actor *actor, const Config *next, GError **error)
+{
+    json_auto_t *details = json_pack("{ss}", "new_policy_sha256", next->sha256);
+
+    return record_request(service->record, actor, "policy.reload", details, NULL, error);
+}
+
 json_t *oversight_reload(Service *service, const Client *client, GError **error)
 {
     HOLD(&reloading);
@@ -49,17 +63,32 @@ json_t *oversight_reload(Service *service, const Client *client, GError **error)
     }
 
     bool changed = !g_str_equal(next->sha256, grant->policy_sha256);
-    json_auto_t *details = json_pack("{ss}", "new_policy_sha256", next->sha256);
-    if (!record_request(service->record, &actor, "policy.reload", details, NULL, error))
+    if (!record_reload(service, &actor, next, error))
         return NULL;
+    if (service->facts && !shared_policy_set(service, next, &problem)) {
+        service_refuse(service, &actor, "policy.reload", NULL, problem, error);
+        return NULL;
+    }
 
     json_t *outcome = json_pack("{ss sb so}", "policy_sha256", next->sha256, "changed", changed,
                                 "advice", policy_advise(next));
-    if (changed) {
-        g_ptr_array_add(service->configs, next);
-        service->config = g_steal_pointer(&next);
-    }
+    if (changed)
+        adopt(service, g_steal_pointer(&next));
     return outcome;
+}
+
+void oversight_catch_up(Service *service)
+{
+    HOLD(&reloading);
+    Client cluster = {.caller.uid = 0, .address = "cluster", .hangup_fd = -1};
+    Actor actor = service_actor(service, &cluster, &(Ask){0}, NULL);
+    g_autoptr(Config) next = shared_policy_is(service->config) ? NULL : read_config(service, NULL);
+
+    /* Until it works, every refusal says what is wrong. */
+    if (!next || !shared_policy_is(next) || !record_reload(service, &actor, next, NULL))
+        return;
+    log_line("reloaded, to follow the cluster: the policy is %s", next->sha256);
+    adopt(service, g_steal_pointer(&next));
 }
 
 static void *reload_and_log(void *service)

@@ -1,5 +1,6 @@
 #include "sandbox/pause.h"
 
+#include "sandbox/holding.h"
 #include "sandbox/hooks.h"
 #include "sandbox/job_saving.h"
 #include "sandbox/registry.h"
@@ -85,6 +86,7 @@ static Grant *grant_from_pause(const Snapshot *snapshot, const Ask *ask)
 Sandbox *sandbox_from_pause(Service *service, Snapshot *snapshot)
 {
     const json_t *description = snapshot->description;
+    const char *tie = service->facts ? holding_find_tie(service, snapshot->terms) : NULL;
     SandboxRequest request = terms_request(snapshot->terms);
 
     request.id = snapshot->owner.sandbox_id;
@@ -94,6 +96,8 @@ Sandbox *sandbox_from_pause(Service *service, Snapshot *snapshot)
     Sandbox *sandbox = sandbox_new(service, &request, snapshot);
     sandbox->key_id = g_strdup(snapshot->owner.key_id);
     sandbox->grant = grant_from_pause(snapshot, &request.ask);
+    if (tie)
+        g_ptr_array_add(sandbox->grant->warnings, g_strdup(tie));
     sandbox->actor = snapshot->owner;
     sandbox->volumes = json_deep_copy(request.volumes);
     sandbox->terms = json_deep_copy(snapshot->terms);
@@ -211,7 +215,9 @@ Sandbox *sandbox_resume_now(Sandbox *paused, const Client *client, Role role, Sn
     if (plan.timeout_ms)
         (plan.is_wish ? &request.ask.defaults : &request.ask.limits)->timeout_ms = plan.timeout_ms;
 
-    Sandbox *sandbox = sandbox_start(paused->service, &owner, &request, error);
+    Sandbox *sandbox = holding_withdraw(paused, error)
+                           ? sandbox_start(paused->service, &owner, &request, error)
+                           : NULL;
     if (!sandbox)
         g_prefix_error(error, "cannot resume sandbox %s: ", paused->id);
     return sandbox;

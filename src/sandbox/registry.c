@@ -1,5 +1,6 @@
 #include "sandbox/registry.h"
 
+#include "sandbox/holding.h"
 #include "sandbox/isolate.h"
 #include "sandbox/pause.h"
 
@@ -281,7 +282,7 @@ bool sandbox_kill(Service *service, const Client *client, const char *id, GError
     g_autoptr(Sandbox) sandbox =
         sandbox_find(service, client, id, ask, "sandbox.kill", &permit, error);
 
-    if (!sandbox)
+    if (!sandbox || !holding_give_up(sandbox, error))
         return false;
 
     /* A kill works even when the record does not. */

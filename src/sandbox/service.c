@@ -9,6 +9,7 @@
 #include "sandbox/feeds.h"
 #include "sandbox/intents.h"
 #include "sandbox/registry.h"
+#include "sandbox/shared.h"
 #include "sandbox/usage.h"
 #include "sandbox/volumes.h"
 #include "store/sessions.h"
@@ -80,8 +81,8 @@ Service *service_start(const ServiceSetup *setup, GError **error)
     if (!(service.record = audit_open_record(config, record_fd, error)) ||
         !(service.store = open_store(error)) ||
         !(service.catalog = catalog_open(setup->launcher_fd, error)) ||
-        !sandboxes_recover(&service, error) || !usage_start(&service, error) ||
-        !start_secrets(&service, error) ||
+        !shared_open(&service, error) || !sandboxes_recover(&service, error) ||
+        !usage_start(&service, error) || !start_secrets(&service, error) ||
         !(service.egress = egress_hub_new(config, service.record, service.ca, error)) ||
         !(service.pools = pools_start(config, &service.host, service.engines, service.capacity,
                                       setup->on_demand, error)))
@@ -90,7 +91,7 @@ Service *service_start(const ServiceSetup *setup, GError **error)
     volumes_recover(&service);
     record_keep_spare_room(service.record);
     intents_recover(&service);
-    return feeds_start(&service, error) ? &service : NULL;
+    return feeds_start(&service, error) && shared_start(&service, error) ? &service : NULL;
 }
 
 ApiKey *service_authenticate(Service *service, const char *secret, const char *address,
@@ -166,6 +167,8 @@ Grant *service_judge(Service *service, const Caller *caller, const Ask *ask, con
     Ask whole = *ask;
 
     *ret_policy_sha256 = config->sha256;
+    if (!shared_lets_decide(service, config, ask->action, error))
+        return NULL;
     /* A kill must not depend on the store. */
     if (user && ask->action != ACTION_KILL &&
         !(host.groups = groups = store_groups_get(service->store, user, error)))

@@ -12,6 +12,7 @@
 #include "template/catalog.h"
 
 typedef struct Admissions Admissions;
+typedef struct Facts Facts;
 typedef struct Feeds Feeds;
 typedef struct Registry Registry;
 typedef struct Snapshots Snapshots;
@@ -28,6 +29,7 @@ typedef struct {
     Record *record;
     Feeds *feeds;
     Store *store;
+    Facts *facts; /* store/facts.h; NULL outside a cluster */
     Catalog *catalog;
     int launcher_fd;
     Ca *ca;

@@ -2,9 +2,8 @@
 
 #include "base/random.h"
 #include "sandbox/approvals.h"
-#include "store/sessions.h"
+#include "store/shared.h"
 
-#define SESSION_IDLE_MS (HOUR_MS * 24 * 30)
 #define PRUNE_EVERY_MS HOUR_MS
 #define HOLDINGS_MAX 20000 /* beyond it things are forgotten, and so need approval again */
 #define NAMED_IN_SUMMARY_MAX 5
@@ -12,7 +11,8 @@
  * newline is in no name that a caller can give. */
 #define BUILDS_SESSION "\nbuilds"
 
-/* Held from reading a session to writing it, so that two requests cannot each take "the second". */
+/* Held from reading a session to writing it, so that two requests cannot each take "the second".
+ * In a cluster the write fails instead, and the loser decides again. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static int64_t prune_at;
 
@@ -137,16 +137,23 @@ bool session_note_one_off(Service *service, const Actor *actor, const Grant *gra
            record_growth(service, actor, grant, grant->holdings, LABELS_ALL, error);
 }
 
-bool session_take(Service *service, const Actor *actor, const Grant *grant, json_t *holdings,
-                  GError **error)
+typedef struct {
+    const Actor *actor;
+    const Grant *grant;
+    json_t *holdings;
+    bool is_approved; /* by an earlier try, whose news include those of every later one */
+} Taking;
+
+static bool try_taking(Service *service, Taking *taking, GError **error)
 {
+    const Actor *actor = taking->actor;
+    const Grant *grant = taking->grant;
     bool enforced = grant->enforces_rule_of_two && !grant->approved;
     SessionName name = {actor->agent, actor->user,
                         enforced && grant->building ? BUILDS_SESSION : actor->session};
-    HOLD(&mutex);
     json_auto_t *session = store_session_get(service->store, name, error);
 
-    if (!session || !prune(service->store, error))
+    if (!session)
         return false;
     if (enforced && !grant->building && !json_is_true(field_get(session, "issued")))
         return fail(error, ERR_DENIED,
@@ -155,11 +162,12 @@ bool session_take(Service *service, const Actor *actor, const Grant *grant, json
                     json_string_value(json_array_get(grant->entries, 0)));
 
     Labels before = labels_in(session, "labels"), total = 0;
-    json_auto_t *news = find_news(session, holdings, &total);
+    json_auto_t *news = find_news(session, taking->holdings, &total);
     bool has_news = json_object_size(news) > 0;
     bool needs_approval = enforced && has_news && total == LABELS_ALL;
 
-    if (needs_approval && !seek_approval(service, actor, name, session, news, error))
+    if (needs_approval && !taking->is_approved &&
+        !(taking->is_approved = seek_approval(service, actor, name, session, news, error)))
         return false;
     if ((needs_approval || (total != before && (before || total == LABELS_ALL))) &&
         !record_growth(service, actor, grant, news, total, error))
@@ -170,4 +178,21 @@ bool session_take(Service *service, const Actor *actor, const Grant *grant, json
     if (enforced || total != before)
         add_news(session, news, total);
     return store_session_put(service->store, name, session, has_news, error);
+}
+
+bool session_take(Service *service, const Actor *actor, const Grant *grant, json_t *holdings,
+                  GError **error)
+{
+    Taking taking = {actor, grant, holdings};
+
+    if (!service->facts) {
+        HOLD(&mutex);
+        return prune(service->store, error) && try_taking(service, &taking, error);
+    }
+
+    g_autoptr(GError) problem = NULL;
+    for (int tries = 0; !try_taking(service, &taking, &problem);)
+        if (!fact_race_goes_on(&tries, &problem))
+            return fail(error, problem->code, "%s", problem->message);
+    return true;
 }

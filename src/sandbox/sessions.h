@@ -7,6 +7,8 @@
 
 #include "sandbox/service.h"
 
+#define SESSION_IDLE_MS (HOUR_MS * 24 * 30) /* then it is forgotten */
+
 /* Returns {"session", "agent", "user"}. Only `ask`'s `agent` and `user` count. */
 MUST_CHECK json_t *session_open(Service *service, const Client *client, Ask ask, GError **error);
 

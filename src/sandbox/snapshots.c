@@ -262,6 +262,15 @@ Snapshot *snapshot_take(Sandbox *sandbox, const SnapshotPlan *plan, GError **err
     return NULL;
 }
 
+Snapshot *snapshot_import(Service *service, const json_t *description, GError **error)
+{
+    json_auto_t *copy = json_deep_copy(description);
+    g_autoptr(Snapshot) snapshot = snapshot_new(service, copy, error);
+    HOLD(&service->snapshots->mutex);
+
+    return snapshot && put(service, snapshot, error) ? g_steal_pointer(&snapshot) : NULL;
+}
+
 /* With the lock held. */
 static bool is_stored(const Snapshots *snapshots, const Snapshot *snapshot)
 {

@@ -48,6 +48,8 @@ typedef struct {
 /* Saves the sandbox's machine and, but for a fork, stores the snapshot in its slot. The caller has
  * the sandbox's turn. Only after a pause that succeeds does the machine stay still. */
 MUST_CHECK Snapshot *snapshot_take(Sandbox *sandbox, const SnapshotPlan *plan, GError **error);
+/* Stores one from another node, whose folder is here by now. It was held to the quota there. */
+MUST_CHECK Snapshot *snapshot_import(Service *service, const json_t *description, GError **error);
 /* Stores it again, with these members changed. If only the store fails, as on a full disk, this
  * sets `error` and still returns the changed one, which holds until the server stops. */
 MUST_CHECK Snapshot *snapshot_amend(Service *service, const Snapshot *snapshot, json_t *changes,

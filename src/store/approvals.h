@@ -7,6 +7,8 @@
 
 #include "store/store.h"
 
+#define APPROVAL_OPEN_MS 86400000
+
 typedef struct {
     const char *id, *kind, *agent, *user, *user_source, *session, *requested_by, *summary, *sha256;
     const json_t *content;

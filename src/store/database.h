@@ -14,6 +14,7 @@ struct Store {
     GHashTable *statements; /* prepared ones, by their text */
     json_t *recent_starts;  /* these two are agents.c's */
     int64_t counting_since;
+    struct Facts *facts; /* shared.h; NULL on one machine */
 };
 
 /* With the lock held: runs one statement, with a string or NULL for each of its parameters. The

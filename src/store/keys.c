@@ -1,6 +1,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "store/database.h"
+#include "store/shared.h"
 
 #define KEY_RANDOM_SIZE (API_KEY_DIGITS / 2)
 #define SHOWN_LENGTH (sizeof API_KEY_PREFIX - 1 + 6) /* enough to tell keys apart */
@@ -35,6 +36,9 @@ char *store_key_create(Store *store, const ApiKey *key, GError **error)
     g_autofree char *expiry =
         key->expires_at_ms ? g_strdup_printf("%" G_GINT64_FORMAT, key->expires_at_ms) : NULL;
 
+    if (store->facts)
+        return shared_key_add(store, key, hash, prefix, error) ? g_steal_pointer(&secret) : NULL;
+
     bool stored = database_change_durably(
         store, "INSERT INTO keys VALUES (?, ?, ?, ?, ?, " NOW_MS ", ?, ?, NULL)",
         (const char *[]){key->id, hash, key->agent, key->user, key->role, prefix, expiry}, error);
@@ -44,6 +48,10 @@ char *store_key_create(Store *store, const ApiKey *key, GError **error)
 ApiKey *store_key_find(Store *store, const char *secret, GError **error)
 {
     g_autofree char *hash = hash_of(secret);
+
+    if (store->facts && !shared_key_fetch(store, hash, error))
+        return NULL;
+
     HOLD(&store->lock);
     json_auto_t *rows =
         database_query(store, "SELECT id, agent, role, user, " STATUS " FROM keys WHERE sha256 = ?",
@@ -67,17 +75,22 @@ ApiKey *store_key_find(Store *store, const char *secret, GError **error)
 
 json_t *store_key_list(Store *store, GError **error)
 {
+    if (store->facts && !shared_keys_fetch(store, error))
+        return NULL;
     /* clang-format off */
     return database_query_objects(store,
         "SELECT json_object('id', id, 'prefix', prefix, 'agent', agent, 'user', user, "
         "'role', role, 'status', " STATUS ", 'created_at', " AS_TIME("created_at") ", "
         "'expires_at', " AS_TIME("expires_at") ", 'revoked_at', " AS_TIME("revoked_at") ") "
-        "FROM keys ORDER BY rowid", NULL, error);
+        "FROM keys ORDER BY created_at, rowid", NULL, error);
     /* clang-format on */
 }
 
 bool store_key_is_revoked(Store *store, const char *id, bool *ret_is_revoked, GError **error)
 {
+    if (store->facts && !shared_key_fetch_status(store, id, error))
+        return false;
+
     HOLD(&store->lock);
     json_auto_t *rows = database_query(store, "SELECT revoked_at FROM keys WHERE id = ?",
                                        (const char *[]){id}, error);
@@ -101,6 +114,8 @@ bool store_key_is_active(Store *store, const char *id)
 
 bool store_key_revoke(Store *store, const char *id, GError **error)
 {
+    if (store->facts && !shared_key_revoke(store, id, error))
+        return false;
     return database_change_durably(
         store, "UPDATE keys SET revoked_at = ifnull(revoked_at, " NOW_MS ") WHERE id = ?",
         (const char *[]){id}, error);

@@ -1,15 +1,24 @@
-store_needs = [base, dependency('sqlite3', version: '>= 3.37')]
+store_needs = [http, openssl, dependency('sqlite3', version: '>= 3.37'),
+  dependency('libcurl', version: '>= 7.77')]
 store = declare_dependency(
   link_with: static_library('store',
     'agents.c',
     'approvals.c',
     'database.c',
+    'facts.c',
     'keys.c',
+    'nomad.c',
+    'parcel.c',
+    's3.c',
     'sandboxes.c',
     'secrets.c',
     'sessions.c',
+    'shared_approvals.c',
+    'shared_keys.c',
+    'shared_sessions.c',
     'snapshots.c',
     'usage.c',
     'volumes.c',
+    'web.c',
     dependencies: store_needs),
   dependencies: store_needs)

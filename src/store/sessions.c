@@ -1,23 +1,38 @@
 #include "store/sessions.h"
 
 #include "store/database.h"
+#include "store/shared.h"
+
+static json_t *blank_session(void)
+{
+    return json_pack("{sb si s{}}", "issued", false, "labels", 0, "holdings");
+}
 
 json_t *store_session_get(Store *store, SessionName name, GError **error)
 {
+    if (store->facts) {
+        json_auto_t *session = blank_session();
+
+        return shared_session_get(store, name, session, error) ? g_steal_pointer(&session) : NULL;
+    }
+
     json_auto_t *found = database_query_objects(
         store, "SELECT state FROM sessions WHERE agent = ? AND user = ? AND id = ?",
         (const char *[]){name.agent, name.user ?: "", name.id}, error);
 
     if (!found)
         return NULL;
-    return json_incref(json_array_get(found, 0))
-               ?: json_pack("{sb si s{}}", "issued", false, "labels", 0, "holdings");
+    return json_incref(json_array_get(found, 0)) ?: blank_session();
 }
 
 bool store_session_put(Store *store, SessionName name, const json_t *session, bool has_changed,
                        GError **error)
 {
     static const char SQL[] = "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, " NOW_MS ")";
+
+    if (store->facts)
+        return shared_session_put(store, name, session, error);
+
     g_autofree char *state = json_to_text(session);
     const char *values[] = {name.agent, name.user ?: "", name.id, state};
 
@@ -41,7 +56,7 @@ bool store_sessions_prune(Store *store, int64_t unused_since_ms, GError **error)
         (const char *[]){time}, error);
 }
 
-bool store_groups_put(Store *store, const char *user, const json_t *groups, GError **error)
+static bool keep_groups(Store *store, const char *user, const json_t *groups, GError **error)
 {
     g_autofree char *names = json_to_text(groups);
     HOLD(&store->lock);
@@ -52,8 +67,19 @@ bool store_groups_put(Store *store, const char *user, const json_t *groups, GErr
                            (const char *[]){user, names}, error);
 }
 
+bool store_groups_put(Store *store, const char *user, const json_t *groups, GError **error)
+{
+    return (!store->facts || shared_groups_put(store, user, groups, error)) &&
+           keep_groups(store, user, groups, error);
+}
+
 json_t *store_groups_get(Store *store, const char *user, GError **error)
 {
+    json_auto_t *shared = store->facts ? shared_groups_get(store, user) : NULL;
+
+    if (shared && !keep_groups(store, user, shared, error))
+        return NULL;
+
     json_auto_t *found = database_query_objects(
         store, "SELECT json_object('names', json(names)) FROM user_groups WHERE user = ?",
         (const char *[]){user}, error);

@@ -11,7 +11,9 @@ typedef struct {
 
 /* {"issued", "labels", "holdings"}; one that is not known has not been issued and holds nothing. */
 MUST_CHECK json_t *store_session_get(Store *store, SessionName name, GError **error);
-/* An issued session outlasts a power cut: forgetting what it holds would let it take more. */
+/* An issued session outlasts a power cut: forgetting what it holds would let it take more.
+ * `session` is from store_session_get. In a cluster, it is ERR_CONFLICT if it has changed since; on
+ * one machine, callers take turns. */
 MUST_CHECK bool store_session_put(Store *store, SessionName name, const json_t *session,
                                   bool has_changed, GError **error);
 /* Spares those that still have a sandbox or a snapshot. */

@@ -29,7 +29,7 @@ MUST_CHECK ApiKey *store_key_find(Store *store, const char *secret, GError **err
 /* Oldest first: {"id", "prefix", "agent", "user", "role", "status", "created_at", "expires_at",
  * "revoked_at"}. A status is active, expired or revoked. */
 MUST_CHECK json_t *store_key_list(Store *store, GError **error);
-/* ERR_NOT_FOUND. */
+/* ERR_NOT_FOUND. In a cluster this asks Nomad, where the functions around it go by a copy. */
 MUST_CHECK bool store_key_is_revoked(Store *store, const char *id, bool *ret_is_revoked,
                                      GError **error);
 /* False also if that cannot be told. */

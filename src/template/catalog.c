@@ -1,11 +1,10 @@
 /* The catalog is one file, replaced whole: {"format", "templates": {ID: ...}, "pulled": {KEY:
  * ...}}. An image is stored before the catalog names it, and removed after it no longer does. */
-#include "template/catalog.h"
-
 #include "base/fd.h"
 #include "base/random.h"
-#include "base/wait.h"
+#include "template/catalog_state.h"
 #include "template/images.h"
+#include "template/shared_images.h"
 #include "wire/launch.h"
 
 #define CATALOG_PATH PRIVATE_DATA "/templates.json"
@@ -13,14 +12,6 @@
 #define CATALOG_SIZE_MAX (256 * MIB)
 #define TAGS_PER_OWNER_MAX 512
 #define PULLS_PER_OWNER_MAX 8
-
-struct Catalog {
-    int launcher_fd;
-    pthread_mutex_t mutex;
-    json_t *state;
-    GHashTable *loaded; /* the Templates that hold a stored image */
-    bool knows_holders; /* not until every snapshot has been read */
-};
 
 static const char *text_of(const json_t *object, const char *name)
 {
@@ -74,8 +65,7 @@ static void forget_old_pulls(json_t *state)
                                         g_get_real_time() / 1000) json_object_del(pulled, key);
 }
 
-/* Makes `state`, a changed copy, the catalog. */
-static bool save(Catalog *catalog, json_t *state, GError **error)
+bool catalog_save(Catalog *catalog, json_t *state, GError **error)
 {
     forget_old_pulls(state);
     g_autofree char *text = json_to_text(state);
@@ -180,6 +170,18 @@ static json_t *find(const json_t *state, const char *owner, const char *referenc
     return entry;
 }
 
+static Template *load_stored(Catalog *catalog, const char *owner, const char *name, const char *tag,
+                             GError **error)
+{
+    g_autofree char *tagged = g_strconcat(name, ":", tag, NULL);
+    HOLD(&catalog->mutex);
+    const json_t *entry = find(catalog->state, owner, tagged, error);
+
+    return entry ? hold(catalog, text_of(entry, "name"), field_get(field_get(entry, "tags"), tag),
+                        error)
+                 : NULL;
+}
+
 Template *catalog_load(Catalog *catalog, const char *owner, const char *reference, GError **error)
 {
     g_autofree char *name = reference_name(reference);
@@ -190,12 +192,13 @@ Template *catalog_load(Catalog *catalog, const char *owner, const char *referenc
             PRIVATE_CACHE,
             g_str_equal(tag, DEFAULT_TAG) ? template_canonical_name(name) : reference, error);
 
-    g_autofree char *tagged = g_strconcat(name, ":", tag, NULL);
-    HOLD(&catalog->mutex);
-    const json_t *entry = find(catalog->state, owner, tagged, error);
-    return entry ? hold(catalog, text_of(entry, "name"), field_get(field_get(entry, "tags"), tag),
-                        error)
-                 : NULL;
+    g_autoptr(Template) template = shared_catalog_refresh(catalog, owner, name, error)
+                                       ? load_stored(catalog, owner, name, tag, error)
+                                       : NULL;
+    if (template && catalog->facts &&
+        !image_fetch(catalog->facts, catalog->launcher_fd, template, error))
+        return NULL;
+    return g_steal_pointer(&template);
 }
 
 Template *catalog_adopt(Catalog *catalog, const char *name, int image_fd, json_t *description,
@@ -222,7 +225,8 @@ Template *catalog_recall(Catalog *catalog, const char *name, const char *key)
     g_autoptr(GPtrArray) descriptions = list_descriptions(catalog->state);
 
     for (guint i = descriptions->len; i-- > 0;)
-        if (g_str_equal(text_of(descriptions->pdata[i], "key"), key))
+        if (g_str_equal(text_of(descriptions->pdata[i], "key"), key) &&
+            (!catalog->facts || image_is_here(descriptions->pdata[i])))
             return hold(catalog, name, descriptions->pdata[i], NULL);
     return NULL;
 }
@@ -246,7 +250,7 @@ bool catalog_remember(Catalog *catalog, const char *owner, const Template *pulle
                         json_pack("{ss sI so}", "agent", owner, "used_at_ms",
                                   (json_int_t)g_get_real_time() / 1000, "description",
                                   json_deep_copy(pulled->description)));
-    return save(catalog, state, error);
+    return catalog_save(catalog, state, error);
 }
 
 static size_t count_tags(const json_t *state, const char *owner)
@@ -272,13 +276,30 @@ static bool has_build(const json_t *entry, const json_t *build)
     return false;
 }
 
-bool catalog_commit(Catalog *catalog, const char *owner, const char *name, const json_t *build,
-                    const json_t *tags, GError **error)
+typedef struct {
+    const char *id, *owner, *name;
+    const json_t *build, *tags;
+} Order;
+
+static bool change(Catalog *catalog, CatalogEdit edit, Order order, GError **error)
 {
-    g_autofree char *id = template_id_for(owner, name);
-    g_autofree char *now = units_format_time(g_get_real_time() / 1000);
+    g_autofree char *id = template_id_for(order.owner, order.name);
+
+    order.id = id;
+    if (catalog->facts)
+        return shared_catalog_change(catalog, id, edit, &order, error);
+
     HOLD(&catalog->mutex);
     json_auto_t *state = json_deep_copy(catalog->state);
+    return edit(state, &order, error) && catalog_save(catalog, state, error);
+}
+
+static bool add_build(json_t *state, const void *context, GError **error)
+{
+    const Order *order = context;
+    const char *id = order->id, *owner = order->owner, *name = order->name;
+    const json_t *build = order->build, *tags = order->tags;
+    g_autofree char *now = units_format_time(g_get_real_time() / 1000);
     json_t *templates = field_get(state, "templates");
 
     if (!field_get(templates, id))
@@ -293,15 +314,22 @@ bool catalog_commit(Catalog *catalog, const char *owner, const char *name, const
     for (size_t i = 0; i < json_array_size(tags); i++)
         json_object_set_new(field_get(entry, "tags"), json_string_value(json_array_get(tags, i)),
                             json_deep_copy(build));
-    if (count_tags(state, owner) > TAGS_PER_OWNER_MAX)
-        return fail(error, ERR_TOO_LARGE,
-                    "an agent's templates can have %d tags in all; remove some",
-                    TAGS_PER_OWNER_MAX);
-    return save(catalog, state, error);
+    return count_tags(state, owner) <= TAGS_PER_OWNER_MAX ||
+           fail(error, ERR_TOO_LARGE, "an agent's templates can have %d tags in all; remove some",
+                TAGS_PER_OWNER_MAX);
+}
+
+bool catalog_commit(Catalog *catalog, const char *owner, const char *name, const json_t *build,
+                    const json_t *tags, GError **error)
+{
+    return change(catalog, add_build, (Order){NULL, owner, name, build, tags}, error);
 }
 
 json_t *catalog_get(Catalog *catalog, const char *owner, const char *reference, GError **error)
 {
+    if (!shared_catalog_refresh(catalog, owner, reference, error))
+        return NULL;
+
     HOLD(&catalog->mutex);
     return json_deep_copy(find(catalog->state, owner, reference, error));
 }
@@ -318,18 +346,21 @@ json_t *catalog_list(Catalog *catalog, const char *owner)
     return list;
 }
 
+static bool remove_tags(json_t *state, const void *context, G_GNUC_UNUSED GError **error)
+{
+    const Order *order = context;
+    json_t *templates = field_get(state, "templates");
+    json_t *present = field_get(field_get(templates, order->id), "tags");
+
+    for (size_t i = 0; i < json_array_size(order->tags); i++)
+        json_object_del(present, json_string_value(json_array_get(order->tags, i)));
+    if (!order->tags || json_object_size(present) == 0)
+        json_object_del(templates, order->id);
+    return true;
+}
+
 bool catalog_remove(Catalog *catalog, const char *owner, const char *name, const json_t *tags,
                     GError **error)
 {
-    g_autofree char *id = template_id_for(owner, name);
-    HOLD(&catalog->mutex);
-    json_auto_t *state = json_deep_copy(catalog->state);
-    json_t *templates = field_get(state, "templates");
-    json_t *present = field_get(field_get(templates, id), "tags");
-
-    for (size_t i = 0; i < json_array_size(tags); i++)
-        json_object_del(present, json_string_value(json_array_get(tags, i)));
-    if (!tags || json_object_size(present) == 0)
-        json_object_del(templates, id);
-    return save(catalog, state, error);
+    return change(catalog, remove_tags, (Order){NULL, owner, name, NULL, tags}, error);
 }

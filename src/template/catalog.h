@@ -52,6 +52,18 @@ json_t *catalog_list(Catalog *catalog, const char *owner);
 MUST_CHECK bool catalog_remove(Catalog *catalog, const char *owner, const char *name,
                                const json_t *tags, GError **error);
 
+/* In a cluster with storage, the templates are the cluster's. catalog_list goes by this node's
+ * copy, and the others ask. An image is sent before a template names it, and fetched when it is
+ * loaded. */
+#define SHARED_TEMPLATES "templates/" /* under WATCHED, by id */
+struct Facts;
+void catalog_share(Catalog *catalog, struct Facts *facts);
+/* Both bring the copy up to date, the first by a listing of those facts. */
+MUST_CHECK bool catalog_follow(Catalog *catalog, json_t *listed, GError **error);
+MUST_CHECK bool catalog_refresh(Catalog *catalog, GError **error);
+/* Gives the cluster the templates and images that it lacks. */
+MUST_CHECK bool catalog_publish(Catalog *catalog, GError **error);
+
 /* What precedes the colon, and what follows it or NULL. */
 char *reference_name(const char *reference);
 const char *reference_tag(const char *reference);

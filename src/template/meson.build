@@ -4,5 +4,6 @@ template = declare_dependency(
 
 catalog = declare_dependency(
   link_with: static_library('catalog', 'catalog.c', 'images.c', 'names.c',
-    dependencies: [template, wire, openssl]),
-  dependencies: [template, wire, openssl])
+    'shared_catalog.c', 'shared_images.c',
+    dependencies: [template, wire, openssl, store]),
+  dependencies: [template, wire, openssl, store])

@@ -1,0 +1,20 @@
+/* What a node does in the background so that sandboxes can move: it offers those that are paused;
+ * while it drains, it pauses and releases the rest; and it takes what other nodes release. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+#define RELEASED "released/" /* under WATCHED, by id: only a hint that it should be taken now */
+#define STOPPING "stopping/" /* by fact_name_for a node: {"until_ms", "sandboxes": {ID: true}} */
+
+MUST_CHECK bool drain_start(Service *service, GError **error);
+/* What the last look at Nomad found. `released` has their ids as its keys. */
+void drain_note(bool is_draining, const json_t *released);
+/* Also while the server is stopping. */
+bool drain_is_under_way(void);
+/* Asks the other nodes to take a paused sandbox, and waits a while for that. */
+void drain_see_off(Sandbox *paused, int hangup_fd);
+
+/* Before and after a server that stops pauses its sandboxes. Both do nothing outside a cluster. */
+void drain_announce_stop(Service *service);
+void drain_finish_stop(Service *service);
