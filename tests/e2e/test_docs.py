@@ -67,6 +67,6 @@ def test_every_guarantee_names_a_test_that_runs_on_each_tier():
 def test_the_lists_for_the_emulated_host_name_real_tests():
     lines = [line for path in REPO.glob("tests/kvm/*.txt") for line in path.read_text().splitlines()]
     for line in lines:
-        file, _, name = line.partition("[")[0].partition("::")
+        file, _, name = line.removeprefix("--deselect=").partition("[")[0].partition("::")
         assert (REPO / file).exists() and (not name or f"def {name}(" in (REPO / file).read_text()), line
     assert lines

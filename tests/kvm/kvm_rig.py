@@ -15,6 +15,12 @@ TIER_OPTIONS = {
 }
 
 
+def pytest_runtest_logreport(report):
+    """A run takes long, so a failure shows at once. scripts/test-kvm loads this file as a plugin."""
+    if report.failed:
+        print("\n".join(["", *report.longreprtext.splitlines()[-12:]]), flush=True)
+
+
 class Tier:
     def __init__(self, boundary, environment):
         self.boundary = boundary
