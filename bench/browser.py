@@ -7,6 +7,7 @@ import base64
 import sys
 import time
 
+import bare
 import rig
 
 SETTLE_SECONDS = 1  # for the last sandbox's teardown, which is off the request's path
@@ -26,10 +27,10 @@ def bare_command() -> list[str]:
 
 
 def main() -> None:
-    options = rig.options(__doc__, rounds=4)
+    options = rig.options(__doc__, rounds=3)
     config = {"pools": [{"template": "browser", "tier": "gvisor", "size": 1}]}
     with rig.isolated() as scratch, rig.Server(scratch / "server", config) as server:
-        bare = rig.bare_runsc(scratch / "runsc", bare_command(), "browser")
+        chromium = bare.least_runsc(scratch / "runsc", bare_command(), "browser")
 
         def pooled() -> None:
             request = {"template": "browser", "tier": "gvisor", "timeout": 120, "command": ["browse", "screenshot"]}
@@ -41,7 +42,7 @@ def main() -> None:
         # already read the image into the page cache.
         samples: dict[str, list[float]] = {BARE: [], POOLED: []}
         for _ in range(options.rounds):
-            for name, path in ((BARE, bare), (POOLED, pooled)):
+            for name, path in ((BARE, chromium.run), (POOLED, pooled)):
                 server.await_full_pools()
                 time.sleep(SETTLE_SECONDS)
                 samples[name].append(rig.timed(path))

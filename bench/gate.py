@@ -70,11 +70,7 @@ def far_server(folder: Path) -> Iterator[int]:
 
 def gates(pid: int) -> set[int]:
     """Among the descendants of a process."""
-    found = {pid} if Path(f"/proc/{pid}/comm").read_text() == "fumehood-gate\n" else set()
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        for child in listing.read_text().split():
-            found |= gates(int(child))
-    return found
+    return {each for each in rig.family(pid) if rig.name_of(each) == "fumehood-gate"}
 
 
 class Guest:
@@ -82,15 +78,11 @@ class Guest:
         self.server, self.is_plain = server, False
         before = gates(server.process.pid)
         files = {"ca.pem": base64.b64encode(ca_file.read_bytes()).decode()}
-        request = {"tier": tier, "origin": "reviewed", "timeout": 3600, "limits": {"cpus": 2}, "files": files}
-        self.path = "/v1/sandboxes/" + server.call("POST", "/v1/sandboxes", request)["sandbox_id"]
+        self.id = server.create(tier, origin="reviewed", limits={"cpus": 2}, files=files)
         (self.gate,) = gates(server.process.pid) - before
 
     def run(self, *command: str) -> str:
-        result = self.server.call("POST", self.path + "/run", {"command": command, "timeout": 1800})
-        if result["exit_code"] != 0:
-            sys.exit(f"{command[0]} failed: {result}")
-        return str(result["stdout"])
+        return str(self.server.run(list(command), self.id, timeout=1800)["stdout"])
 
     def give_plain_route(self, far_pid: int) -> None:
         script = f"""nft delete table inet fumehood; echo 1 >/proc/sys/net/ipv4/ip_forward
@@ -117,9 +109,7 @@ class Guest:
         with ThreadPoolExecutor() as pool:
             download = pool.submit(self.download, host, MEMORY_RUN_MEBIBYTES)
             while not download.done():
-                peak = max(
-                    peak, int(re.findall(r"\nPss: *(\d+)", Path(f"/proc/{self.gate}/smaps_rollup").read_text())[0])
-                )
+                peak = max(peak, rig.memory_kib(self.gate, "Pss"))
                 time.sleep(0.05)
             download.result()
         return peak / 1024
@@ -167,13 +157,8 @@ def main() -> None:
                 targets += measure(tier, gated, plain, options.rounds, samples)
                 shell("ip link delete plain", far_pid)
 
-    rig.report(samples, targets, options.json)
-    if options.json:
-        print(json.dumps({"gate_peak_pss_mib": memory, "at_most": PSS_MIB_AT_MOST}))
-        return
-    for way, peak in memory.items():
-        verdict = "met" if peak < PSS_MIB_AT_MOST else "MISSED"
-        print(f"gate PSS, {MEMORY_RUN_MEBIBYTES} MiB {way}: {peak:.1f} MiB (under {PSS_MIB_AT_MOST}): {verdict}")
+    peaks = [rig.Figure(f"gate PSS, 2 GiB {way}", peak, "MiB", PSS_MIB_AT_MOST) for way, peak in memory.items()]
+    rig.report(samples, targets, options.json, peaks)
 
 
 if __name__ == "__main__":

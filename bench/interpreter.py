@@ -7,15 +7,14 @@ import contextlib
 import importlib
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import bare
 import rig
 
 TEMPLATE = "code-interpreter-v1"
-SETTLE_SECONDS = 0.3  # for the last sandbox's teardown, which is off the request's path
 WARM_RUNS_PER_ROUND = 10
 
 BARE, POOLED = "runsc run ipython", "create and run_code, from the pool"
@@ -56,34 +55,30 @@ def jupyter(folder: Path) -> Iterator[Callable[[], object]]:
 
 
 def main() -> None:
-    options = rig.options(__doc__, rounds=20)
+    options = rig.options(__doc__, rounds=6)
     config = {"pools": [{"template": TEMPLATE, "tier": "gvisor", "size": 1}]}
     with rig.isolated() as scratch, rig.Server(scratch / "server", config) as server, jupyter(scratch) as kernel:
         sdk = sdk_for(server)
-        bare = rig.bare_runsc(scratch / "runsc", ["ipython", "-c", "1+1"], TEMPLATE)
+        ipython = bare.least_runsc(scratch / "runsc", ["ipython", "-c", "1+1"], TEMPLATE)
         sandboxes = []
 
         def create_and_add() -> None:
             sandboxes.append(sdk.Sandbox.create(metadata={"fumehood.tier": "gvisor"}))
             add(sandboxes[-1])
 
-        def settle() -> None:
-            server.await_full_pools()
-            time.sleep(SETTLE_SECONDS)
-
-        # Paths take turns, so that a change in the machine's speed falls on all alike. Round 0 is not counted.
-        samples: dict[str, list[float]] = {name: [] for name in (BARE, POOLED, JUPYTER, WARM)}
-        for number in range(options.rounds + 1):
+        def turns(_: int) -> Iterator[tuple[str, float]]:
             for name, path, runs in (
-                (BARE, bare, 1),
+                (BARE, ipython.run, 1),
                 (POOLED, create_and_add, 1),
                 (JUPYTER, kernel, WARM_RUNS_PER_ROUND),
                 (WARM, lambda: add(sandboxes[-1]), WARM_RUNS_PER_ROUND),
             ):
-                settle()
-                elapsed = [rig.timed(path) for _ in range(runs)]
-                samples[name] += elapsed if number > 0 else []
+                server.await_full_pools()
+                rig.settle()
+                yield from ((name, rig.timed(path)) for _ in range(runs))
             sandboxes.pop().kill()
+
+        samples = rig.take_turns(options.rounds, turns)
     rig.report(samples, TARGETS, options.json)
 
 

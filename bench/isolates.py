@@ -115,13 +115,11 @@ def time_paths(server: rig.Server, scratch: Path, rounds: int) -> dict[str, list
 
 def private_kib(pid: int) -> int:
     """The anonymous memory of a process and its descendants: the launcher, server, keepers, gates and workers."""
-    try:
-        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-        children = " ".join(file.read_text() for file in Path(f"/proc/{pid}/task").glob("*/children")).split()
-    except OSError:
-        return 0
-    own = sum(int(line.split()[1]) for line in lines if line.startswith("RssAnon:"))
-    return own + sum(private_kib(int(child)) for child in children)
+    total = 0
+    for each in rig.family(pid):
+        with contextlib.suppress(OSError):  # a worker may have just retired
+            total += rig.memory_kib(each, "Anonymous")
+    return total
 
 
 def weigh(server: rig.Server, calls: int) -> list[int]:
@@ -138,27 +136,21 @@ def weigh(server: rig.Server, calls: int) -> list[int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15, help=f"turns of {CALLS_PER_ROUND} calls for each path (15)")
+    parser.add_argument("--rounds", type=int, default=45, help=f"turns of {CALLS_PER_ROUND} calls for each path (45)")
     parser.add_argument("--calls", type=int, default=100_000, help="calls over which memory is watched (100000)")
-    parser.add_argument("--json", action="store_true", help="print JSON: a line for times, and one for memory")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
     options = parser.parse_args()
     subprocess.run(["ninja", "-C", rig.FUMEHOOD.parent, "isolate_probe"], check=True, stdout=subprocess.DEVNULL)
 
     with rig.isolated() as scratch, rig.Server(scratch / "server", {"pools": []}) as server:
         samples = time_paths(server, scratch, options.rounds)
         weights = weigh(server, options.calls)
-    each, growth = probe(1)["kib_each"], weights[-1] - weights[0]
-
-    rig.report(samples, TARGETS, options.json)
-    if options.json:
-        print(json.dumps({"instance_kib": each, "calls": options.calls, "total_kib": weights}))
-        return
-    for what, kib, most in (
-        ("a live instance", each, INSTANCE_KIB_MAX),
-        (f"growth from call {options.calls // 10} to {options.calls}", growth, GROWTH_KIB_MAX),
-    ):
-        print(f"{what}: {kib:.0f} KiB (at most {most}): {'met' if kib <= most else 'MISSED'}")
-    print("server and workers after each tenth, KiB:", *weights)
+    growth = f"growth from call {options.calls // 10} to {options.calls}"
+    figures = [
+        rig.Figure("a live instance", probe(1)["kib_each"], "KiB", INSTANCE_KIB_MAX),
+        rig.Figure(growth, weights[-1] - weights[0], "KiB", GROWTH_KIB_MAX),
+    ]
+    rig.report(samples, TARGETS, options.json, figures)
 
 
 if __name__ == "__main__":

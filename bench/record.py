@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from rig import FUMEHOOD, Server, Target, isolated, options, report, timed, wait_until
+from rig import FUMEHOOD, Figure, Server, Target, isolated, options, report, timed, wait_until
 
 EVENTS = int(os.environ.get("EVENTS", 1_000_000))
 SEGMENT_SIZE = 64 << 20
@@ -105,12 +105,8 @@ def main() -> None:
             samples["audit verify"].append(timed(lambda: verify(record, EVENTS)))
         memory = [peak_memory_kib(folder / size / "state/record") for size in ("small", "large")]
 
-    report(samples, [Target(names[1], names[0], 5), Target(names[3], names[2], 1.2)], arguments.json)
-    print(
-        f"peak memory of audit verify: {memory[1] / memory[0]:.3f} x that for a tenth of the events (at most 1.1); "
-        f"{memory[1]} KiB",
-        file=sys.stderr if arguments.json else sys.stdout,
-    )
+    growth = Figure("peak memory of audit verify", memory[1] / memory[0], "x that for a tenth of the events", 1.1)
+    report(samples, [Target(names[1], names[0], 5), Target(names[3], names[2], 1.2)], arguments.json, [growth])
 
 
 if __name__ == "__main__":

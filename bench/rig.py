@@ -1,4 +1,4 @@
-"""What every benchmark needs: a server, the bare engines to compare it with, and a report.
+"""What every benchmark needs: a server, a clock, and a report.
 
 Benchmarks run as root, in a network and mount namespace of their own, with no uplink.
 """
@@ -8,23 +8,31 @@ import contextlib
 import ctypes
 import http.client
 import json
+import math
 import os
 import re
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+import show
 
 REPO = Path(__file__).resolve().parents[1]
 FUMEHOOD = Path(os.environ.get("FUMEHOOD_BUILD_DIR", REPO / "build")) / "fumehood"
 CACHE = Path(os.environ.get("FUMEHOOD_CACHE_DIR", "/var/cache/fumehood"))
 CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
 WAIT_SECONDS = 300
+SETTLE_SECONDS = 0.3
+TRUE = ["/bin/true"]
+
+Samples = dict[str, list[float]]
 
 
 def options(description: str | None, rounds: int) -> argparse.Namespace:
@@ -42,7 +50,12 @@ def isolated() -> Iterator[Path]:
     subprocess.run(["mount", "--make-rprivate", "/"], check=True)
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     with tempfile.TemporaryDirectory(prefix="fumehood-bench-", dir="/var/tmp") as name:
-        yield Path(name)
+        try:
+            yield Path(name)
+        finally:
+            mounts = [line.split()[1] for line in Path("/proc/self/mounts").read_text().splitlines()]
+            for path in reversed([each for each in mounts if each.startswith(name + "/")]):
+                subprocess.run(["umount", path], check=True)
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
@@ -58,6 +71,23 @@ def timed(action: Callable[[], object]) -> float:
     start = time.perf_counter()
     action()
     return (time.perf_counter() - start) * 1000
+
+
+def settle() -> None:
+    """Waits out the last sandbox's teardown, which is off a request's path."""
+    time.sleep(SETTLE_SECONDS)
+
+
+def take_turns(rounds: int, turns: Callable[[int], Iterable[tuple[str, float]]]) -> Samples:
+    """Paths take turns, so that a change in the machine's speed falls on all alike.
+
+    Round 0 makes snapshots and fills caches, and is not counted.
+    """
+    samples: Samples = {}
+    for number in range(rounds + 1):
+        for name, elapsed in turns(number):
+            samples.setdefault(name, []).extend([elapsed] if number > 0 else [])
+    return samples
 
 
 class Server:
@@ -77,7 +107,7 @@ class Server:
         if not (found := re.search(r"listening on http://127.0.0.1:(\d+)", log.read_text())):
             sys.exit(log.read_text())
         self.port = int(found[1])
-        self.connection = http.client.HTTPConnection("127.0.0.1", self.port)
+        self.connections = threading.local()
         self.key = self.cli("key", "create", "--agent", "bench")
         self.auditor_key = self.cli("key", "create", "--agent", "bench", "--role", "auditor")
 
@@ -87,6 +117,13 @@ class Server:
     def __exit__(self, *_: object) -> None:
         self.process.terminate()
         self.process.wait()
+
+    @property
+    def connection(self) -> http.client.HTTPConnection:
+        """One for each thread."""
+        if not hasattr(self.connections, "own"):
+            self.connections.own = http.client.HTTPConnection("127.0.0.1", self.port)
+        return cast(http.client.HTTPConnection, self.connections.own)
 
     def cli(self, *arguments: str) -> str:
         return subprocess.check_output([str(FUMEHOOD), *arguments], env=self.env, text=True).strip()
@@ -100,6 +137,20 @@ class Server:
             sys.exit(f"{method} {path}: {content.decode()}")
         return json.loads(content) if content else None
 
+    def run(self, command: list[str], sandbox: str = "", key: str | None = None, **fields: object) -> Any:
+        """In a fresh sandbox, or in a lasting one. It must succeed."""
+        path = f"/v1/sandboxes/{sandbox}/run" if sandbox else "/v1/run"
+        result = self.call("POST", path, {"command": command} | fields, key)
+        if result["exit_code"] != 0 or fields.get("tier", result["boundary"]) != result["boundary"]:
+            sys.exit(f"unexpected result: {result}")
+        return result
+
+    def create(self, tier: str, key: str | None = None, **fields: object) -> str:
+        return str(self.call("POST", "/v1/sandboxes", {"tier": tier, "timeout": 3600} | fields, key)["sandbox_id"])
+
+    def kill(self, sandbox: str) -> None:
+        self.call("DELETE", f"/v1/sandboxes/{sandbox}")
+
     def await_full_pools(self) -> None:
         def are_full() -> bool:
             pools = self.call("GET", "/v1/pools", key=self.auditor_key)["pools"]
@@ -108,76 +159,65 @@ class Server:
         wait_until(are_full, "the pools are full")
 
 
-def engine_path(check: str) -> str:
-    """The program that fumehood itself uses, by the name of its line in `fumehood doctor`."""
-    report = json.loads(subprocess.run([FUMEHOOD, "doctor", "--json"], stdout=subprocess.PIPE).stdout)
-    return next(str(each["found"]) for each in report["checks"] if each["name"] == check).split(", release")[0]
+def children(pid: int) -> list[int]:
+    found: list[int] = []
+    with contextlib.suppress(OSError):  # it has just ended
+        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+            found += map(int, listing.read_text().split())
+    return found
 
 
-def bundle(folder: Path, command: list[str], **additions: object) -> None:
-    (folder / "root").mkdir(parents=True)
-    spec = {
-        "ociVersion": "1.0.2",
-        "root": {"path": "root"},
-        "process": {
-            "args": command,
-            "cwd": "/",
-            "env": ["PATH=/usr/local/bin:/usr/bin", "HOME=/home/user"],
-            "user": {"uid": 1000, "gid": 1000},
-        },
-        "mounts": [
-            {"type": "proc", "source": "proc", "destination": "/proc"},
-            {"type": "tmpfs", "source": "dev", "destination": "/dev"},
-        ],
-        "linux": {"namespaces": [{"type": kind} for kind in ("pid", "mount", "ipc", "uts", "network")]},
-    }
-    (folder / "config.json").write_text(json.dumps(spec | additions))
+def family(pid: int) -> list[int]:
+    """A process and its descendants."""
+    return [pid, *(each for child in children(pid) for each in family(child))]
 
 
-def runner(folder: Path, *program: str) -> Callable[[], object]:
-    argv = [*program, f"--root={folder}/state", "run", f"fumehood-bench-{os.getpid()}"]
-    return lambda: subprocess.run(argv, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=True)
+def name_of(pid: int) -> str:
+    return Path(f"/proc/{pid}/comm").read_text().strip()
 
 
-def bare_runsc(folder: Path, command: list[str], template: str = "base") -> Callable[[], object]:
-    """`runsc run` on the same image with the same options, but with no network, limits or gofer."""
-    rootfs = {"source": str(CACHE / "templates" / template / "rootfs.erofs"), "type": "erofs", "overlay": "memory"}
-    bundle(folder, command, annotations={f"dev.gvisor.spec.rootfs.{name}": value for name, value in rootfs.items()})
-    flags = ["--platform=systrap", "--network=none", "--directfs=false", "--ignore-cgroups"]
-    return runner(folder, engine_path("gVisor"), *flags)
-
-
-@contextlib.contextmanager
-def bare_runc(folder: Path, command: list[str]) -> Iterator[Callable[[], object]]:
-    """`runc run` on the same image, read-only, with no network, limits or seccomp."""
-    bundle(folder, command)
-    subprocess.run(["mount", "-o", "loop,ro", CACHE / "templates/base/rootfs.erofs", folder / "root"], check=True)
-    try:
-        yield runner(folder, engine_path("OCI runtime"))
-    finally:
-        subprocess.run(["umount", folder / "root"], check=True)
+def memory_kib(pid: int, *kinds: str) -> int:
+    """The sum of some lines of its smaps_rollup."""
+    lines = (line.split() for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines())
+    return sum(int(words[1]) for words in lines if words[0].rstrip(":") in kinds)
 
 
 @dataclass
 class Target:
+    """A ratio of medians. Without `at_most` it is only shown."""
+
     path: str
     baseline: str
-    at_most: float
+    at_most: float | None = None
 
 
-def report(samples: dict[str, list[float]], targets: list[Target], as_json: bool) -> None:
-    """Prints each path's milliseconds, and each target's ratio of medians."""
-    medians = {name: statistics.median(values) for name, values in samples.items()}
-    ratios = {target.path: medians[target.path] / medians[target.baseline] for target in targets}
-    if as_json:
-        paths = {name: {"p50_ms": medians[name], "samples_ms": values} for name, values in samples.items()}
-        print(json.dumps({"paths": paths, "targets": [vars(each) | {"ratio": ratios[each.path]} for each in targets]}))
-        return
+@dataclass
+class Figure:
+    measure: str
+    value: float
+    unit: str
+    at_most: float | None = None
 
-    print(f"{'path':<36}{'n':>4}{'p50 ms':>10}{'max ms':>10}")
-    for name, values in samples.items():
-        print(f"{name:<36}{len(values):>4}{medians[name]:>10.1f}{max(values):>10.1f}")
-    print()
-    for target in targets:
-        verdict = "met" if ratios[target.path] <= target.at_most else "MISSED"
-        print(f"{target.path}: {ratios[target.path]:.3f} x {target.baseline} (at most {target.at_most}): {verdict}")
+
+def p99(values: list[float]) -> float:
+    """By nearest rank, so the largest of up to 100 samples."""
+    return sorted(values)[math.ceil(len(values) * 0.99) - 1]
+
+
+def report(samples: Samples, targets: list[Target], as_json: bool, figures: Iterable[Figure] = ()) -> None:
+    paths = {
+        name: {"count": len(values), "p50_ms": statistics.median(values), "p99_ms": p99(values)}
+        for name, values in samples.items()
+    }
+    ratios = [
+        Figure(each.path, paths[each.path]["p50_ms"] / paths[each.baseline]["p50_ms"], f"x {each.baseline}", each.at_most)
+        for each in targets
+    ]
+    result = {
+        "paths": paths,
+        "figures": [
+            vars(each) | {"met": None if each.at_most is None else each.value <= each.at_most}
+            for each in (*ratios, *figures)
+        ],
+    }
+    print(json.dumps(result) if as_json else show.tables(result))

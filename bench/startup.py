@@ -1,111 +1,104 @@
-"""From a request to the result of /bin/true, beside the bare engines: sudo python3 bench/startup.py"""
+"""From a request to the result of /bin/true, beside the bare engines: sudo scripts/bench startup"""
 
-import re
+import os
+import signal
+import socket
+import statistics
+import struct
 import subprocess
-import sys
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 
+import bare
 import rig
 
-TRUE = ["/bin/true"]
-SETTLE_SECONDS = 0.3  # for the last sandbox's teardown, which is off the request's path
-ROUNDS_PER_COLD_BOOT = 6
+ROUNDS_PER_MICROVM = 3
+ROUNDS_PER_COLD_BOOT = 9
+POOLED, EMPTY, NO_SERVER = "gvisor, from the pool", "gvisor, pool empty", "fumehood run, no server running"
+RUNC, RUNSC, LEAST, INSIDE = "runc run", "runsc run", "runsc run, no network or disk", "/bin/true in a running runsc"
 
-TARGETS = [
-    rig.Target("gvisor, from the pool", "runc run", 0.5),
-    rig.Target("microvm-emulated, from the pool", "QEMU cold boot", 0.03),
-    rig.Target("gvisor, pool empty", "runsc run", 1.5),
-    rig.Target("microvm-emulated, pool empty", "QEMU cold boot", 0.2),
-]
-
-
-def cpio_entry(name: str, mode: int, content: bytes) -> bytes:
-    fields = [1, mode, 0, 0, 1, 0, len(content), 0, 0, 0, 0, len(name) + 1, 0]
-    head = ("070701" + "".join(f"{field:08x}" for field in fields) + name + "\0").encode()
-    return head + bytes(-len(head) % 4) + content + bytes(-len(content) % 4)
+# Prints the milliseconds that a process takes once the guest has been idle, as a pooled one has.
+START_INSIDE = f"""
+import os, time
+for _ in range(4):
+    time.sleep({rig.SETTLE_SECONDS})
+    start = time.perf_counter()
+    os.waitpid(os.posix_spawn("/bin/true", ["true"], {{}}), 0)
+print((time.perf_counter() - start) * 1000)
+"""
 
 
-def bare_qemu(folder: Path) -> Callable[[], object]:
-    """The same kernel and image under emulation, with the smallest init that can run the command."""
-    folder.mkdir()
-    kernel = rig.CACHE / "engines/kernel"
-    subprocess.run(["cc", "-O2", "-static", "-o", folder / "init", Path(__file__).with_name("cold_init.c")], check=True)
-    init = cpio_entry("init", 0o100755, (folder / "init").read_bytes()) + cpio_entry("TRAILER!!!", 0, b"")
-    (folder / "initramfs").write_bytes((kernel / "modules.cpio").read_bytes() + init)
-    megahertz = re.findall(r"cpu MHz\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text())[0]
-    arguments = {
-        "-machine": "microvm,acpi=on,pcie=off,usb=off",
-        "-accel": "tcg",
-        "-cpu": "Nehalem-v1,+rdrand",
-        "-m": "512M",
-        "-display": "none",
-        "-serial": "stdio",
-        "-kernel": f"{kernel}/vmlinux",
-        "-initrd": f"{folder}/initramfs",
-        "-append": "console=ttyS0 quiet panic=-1 reboot=t pci=off cryptomgr.notests tsc=reliable "
-        f"tsc_early_khz={float(megahertz) * 1000:.0f}",
-        "-drive": f"if=none,id=image,format=raw,readonly=on,file={rig.CACHE}/templates/base/rootfs.erofs",
-        "-device": "virtio-blk-device,drive=image",
-    }
-    argv = [
-        rig.engine_path("QEMU"),
-        "-nodefaults",
-        "-no-reboot",
-        *(word for pair in arguments.items() for word in pair),
-    ]
-
-    def boot() -> None:
-        with subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as qemu:
-            ran = any(b"command succeeded" in line for line in qemu.stdout or [])
-            qemu.kill()
-        if not ran:
-            sys.exit("the cold boot did not run its command")
-
-    return boot
+def time_inside(runsc: bare.Runsc) -> float:
+    bundle = runsc.bundle(["python3", "-c", START_INSIDE])
+    bundle.run()
+    return float(bundle.output.read_text())
 
 
-def request(server: rig.Server, tier: str) -> Callable[[], object]:
-    def run() -> None:
-        result = server.call("POST", "/v1/run", {"command": TRUE, "tier": tier})
-        if (result["exit_code"], result["boundary"]) != (0, tier):
-            sys.exit(f"unexpected result: {result}")
-
-    return run
+def time_without_server(folder: Path) -> float:
+    """The command starts a server of its own, which is then stopped off the clock."""
+    env = os.environ | {"FUMEHOOD_STATE_DIR": str(folder), "FUMEHOOD_CONFIG": "/dev/null"}
+    argv = [str(rig.FUMEHOOD), "run", "--tier", "gvisor", "--", *rig.TRUE]
+    elapsed = rig.timed(lambda: subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, check=True))
+    with socket.socket(socket.AF_UNIX) as link:
+        link.connect(str(folder / "api.sock"))
+        (launcher,) = struct.unpack("i", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))
+    os.kill(launcher, signal.SIGTERM)
+    rig.wait_until(lambda: len(rig.family(launcher)) <= 1, "the server has stopped")
+    return elapsed
 
 
 def main() -> None:
-    options = rig.options(__doc__, rounds=30)
+    options = rig.options(__doc__, rounds=18)
+    vms = ["microvm-emulated"] + (["microvm"] if bare.has_kvm() else [])
+    pools = [{"template": "base", "tier": tier, "size": 1} for tier in ("gvisor", *vms)]
     with (
         rig.isolated() as scratch,
-        rig.bare_runc(scratch / "runc", TRUE) as runc,
+        bare.runc(scratch / "runc", rig.TRUE) as runc,
         rig.Server(scratch / "empty", {"pools": []}) as empty,
+        rig.Server(scratch / "pooled", {"pools": pools}) as pooled,
     ):
-        doctor = subprocess.run([rig.FUMEHOOD, "doctor"], capture_output=True, text=True).stdout
-        tiers = ["gvisor", "microvm-emulated"] + (["microvm"] if re.search(r"ok +microvm ", doctor) else [])
-        pools = [{"template": "base", "tier": tier, "size": 1} for tier in tiers]
-        with rig.Server(scratch / "pooled", {"pools": pools}) as pooled:
-            paths = {
-                "runc run": runc,
-                "runsc run": rig.bare_runsc(scratch / "runsc", TRUE),
-                "QEMU cold boot": bare_qemu(scratch / "qemu"),
-            }
-            for tier in tiers:
-                paths |= {f"{tier}, from the pool": request(pooled, tier), f"{tier}, pool empty": request(empty, tier)}
+        runsc, least = bare.Runsc(scratch / "runsc"), bare.least_runsc(scratch / "least", rig.TRUE)
+        boots = {tier: bare.qemu(scratch / tier, with_kvm=tier == "microvm") for tier in vms}
 
-            # Paths take turns, so that a change in the machine's speed falls on all alike.
-            # Round 0 makes the snapshots and fills the page cache, and is not counted.
-            samples: dict[str, list[float]] = {name: [] for name in paths}
-            for number in range(options.rounds + 1):
-                for name, path in paths.items():
-                    if name == "QEMU cold boot" and number % ROUNDS_PER_COLD_BOOT != 1:
-                        continue
-                    pooled.await_full_pools()
-                    time.sleep(SETTLE_SECONDS)
-                    elapsed = rig.timed(path)
-                    samples[name] += [elapsed] if number > 0 else []
-    rig.report(samples, TARGETS, options.json)
+        def calm() -> None:
+            pooled.await_full_pools()
+            rig.settle()
+
+        def request(server: rig.Server, tier: str) -> float:
+            return rig.timed(lambda: server.run(rig.TRUE, tier=tier))
+
+        def paths(number: int) -> Iterator[tuple[str, float]]:
+            yield RUNC, rig.timed(runc)
+            yield POOLED, request(pooled, "gvisor")
+            yield RUNSC, runsc.timed_run(rig.TRUE)
+            yield LEAST, rig.timed(least.run)
+            yield EMPTY, request(empty, "gvisor")
+            yield NO_SERVER, time_without_server(scratch / "on-demand")
+            if number % ROUNDS_PER_MICROVM == 1:
+                yield INSIDE, time_inside(runsc)
+            for tier in vms if number == 0 or number % ROUNDS_PER_MICROVM == 1 else []:
+                yield f"{tier}, from the pool", request(pooled, tier)
+                yield f"{tier}, pool empty", request(empty, tier)
+                if number % ROUNDS_PER_COLD_BOOT == 1:
+                    yield f"{tier}, cold boot of QEMU", rig.timed(boots[tier])
+
+        def turns(number: int) -> Iterator[tuple[str, float]]:
+            calm()
+            for sample in paths(number):
+                yield sample
+                calm()
+
+        samples = rig.take_turns(options.rounds, turns)
+
+    targets = [rig.Target(POOLED, RUNC, 0.25), rig.Target(INSIDE, RUNC), rig.Target(EMPTY, RUNSC, 1.5)]
+    targets += [rig.Target(EMPTY, LEAST), rig.Target(NO_SERVER, RUNSC, 2)]
+    for tier in vms:
+        # Booting on KVM is far quicker, and no ratio has been set against it.
+        most = (0.03, 0.2) if tier == "microvm-emulated" else (None, None)
+        for path, at_most in zip(("from the pool", "pool empty"), most, strict=True):
+            targets.append(rig.Target(f"{tier}, {path}", f"{tier}, cold boot of QEMU", at_most))
+    tail = rig.Figure(f"{POOLED}, p99", rig.p99(samples[POOLED]) / statistics.median(samples[POOLED]), "x its p50", 3)
+    rig.report(samples, targets, options.json, [tail])
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import base64
 import io
 import json
 import random
-import re
 import subprocess
 import sys
 import tarfile
@@ -12,6 +11,7 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
+import bare
 import rig
 
 REPOSITORY_FILES = 600
@@ -61,19 +61,12 @@ def make_inputs(folder: Path) -> str:
     return base64.b64encode(content.getvalue()).decode()
 
 
-def run(server: rig.Server, key: str, sandbox: str, script: str, **fields: object) -> None:
-    body = {"command": ["bash", "-c", script], "timeout": 600} | fields
-    result = server.call("POST", f"/v1/sandboxes/{sandbox}/run", body, key)
-    if result["exit_code"] != 0:
-        sys.exit(f"unexpected result: {result}")
-
-
 def workload(server: rig.Server, level: str, tier: str, inputs: str) -> Callable[[], object]:
     key = server.cli("key", "create", "--agent", level)
-    sandbox = server.call("POST", "/v1/sandboxes", {"tier": tier, "timeout": 3600}, key)["sandbox_id"]
-    run(server, key, sandbox, "tar -xf inputs.tar", files={"inputs.tar": inputs})
+    sandbox = server.create(tier, key)
+    server.run(["tar", "-xf", "inputs.tar"], sandbox, key, files={"inputs.tar": inputs})
     rounds = iter(range(sys.maxsize))
-    return lambda: run(server, key, sandbox, WORK.format(next(rounds)))
+    return lambda: server.run(["bash", "-c", WORK.format(next(rounds))], sandbox, key, timeout=600)
 
 
 def events(server: rig.Server, kind: str) -> list[dict[str, object]]:
@@ -82,8 +75,7 @@ def events(server: rig.Server, kind: str) -> list[dict[str, object]]:
 
 def main() -> None:
     options = rig.options(__doc__, rounds=4)
-    doctor = subprocess.run([rig.FUMEHOOD, "doctor"], capture_output=True, text=True).stdout
-    tiers = ["gvisor", "container"] + (["microvm"] if re.search(r"ok +microvm ", doctor) else [])
+    tiers = ["gvisor", "container"] + (["microvm"] if bare.has_kvm() else [])
     # Without a pool, the baseline's machines are started with nothing to observe them.
     agents = {level: {"record": level, "origin": "reviewed"} for level in LEVELS} | {"bench": {"record": "steps"}}
     config = {"pools": [], "agents": agents}
@@ -91,19 +83,16 @@ def main() -> None:
         inputs = make_inputs(scratch)
         paths = {f"{tier}, {level}": workload(server, level, tier, inputs) for tier in tiers for level in LEVELS}
 
-        # Paths take turns, in both orders. Round 0 fills the caches, and is not counted.
-        samples: dict[str, list[float]] = {name: [] for name in paths}
-        for number in range(options.rounds + 1):
-            for name in list(paths)[:: -1 if number % 2 else 1]:
-                elapsed = rig.timed(paths[name])
-                samples[name] += [elapsed] if number > 0 else []
+        samples = rig.take_turns(
+            options.rounds, lambda number: ((name, rig.timed(paths[name])) for name in list(paths)[:: (-1) ** number])
+        )
         recorded, losses = len(events(server, "step")), events(server, "trace.lost")
 
-    rig.report(samples, [rig.Target(f"{tier}, steps", f"{tier}, requests", AT_MOST) for tier in tiers], options.json)
     files_written = (REPOSITORY_FILES + WHEELS * MODULES_PER_WHEEL) * (options.rounds + 1) * len(tiers)
-    if losses or recorded < files_written:
-        sys.exit(f"MISSED: {recorded} events for {files_written} files; lost: {[each['message'] for each in losses]}")
-    print(f"{recorded} events recorded, none lost", file=sys.stderr if options.json else sys.stdout)
+    if recorded < files_written:
+        sys.exit(f"only {recorded} events for {files_written} files")
+    targets = [rig.Target(f"{tier}, steps", f"{tier}, requests", AT_MOST) for tier in tiers]
+    rig.report(samples, targets, options.json, [rig.Figure(f"losses, in {recorded} events", len(losses), "", 0)])
 
 
 if __name__ == "__main__":
