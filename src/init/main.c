@@ -1,4 +1,5 @@
 #include <arpa/inet.h>
+#include <errno.h>
 #include <netinet/tcp.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -80,7 +81,7 @@ static void *accept_connections(void *argument)
         socklen_t size = sizeof peer;
         auto_fd int fd = accept4(listener, (struct sockaddr *)&peer, &size, SOCK_CLOEXEC);
 
-        if (fd < 0)
+        if (fd < 0 && errno != EINTR) /* which follows every restore */
             g_usleep(ACCEPT_RETRY_US);
         if (fd < 0 || peer.sin_addr.s_addr != inet_addr(GATEWAY_ADDRESS))
             continue;

@@ -160,8 +160,15 @@ bool cgroup_limit_pids(const Cgroup *cgroup, int64_t pids, GError **error)
 
 bool cgroup_limit_cpu(const Cgroup *cgroup, int64_t millicpus, GError **error)
 {
-    return set(cgroup, "cpu", cgroup->tree->unified ? "cpu.max" : "cpu.cfs_quota_us",
-               millicpus * CPU_PERIOD_US / 1000, error);
+    bool unified = cgroup->tree->unified;
+    int64_t quota_us = millicpus * CPU_PERIOD_US / 1000;
+
+    if (!set(cgroup, "cpu", unified ? "cpu.max" : "cpu.cfs_quota_us", quota_us, error))
+        return false;
+    /* One unused period may be spent later, which spares short work a stall and leaves the average
+     * as it is. Kernels before 5.14 lack the file. */
+    set(cgroup, "cpu", unified ? "cpu.max.burst" : "cpu.cfs_burst_us", quota_us, NULL);
+    return true;
 }
 
 bool cgroup_enter(const Cgroup *cgroup, GError **error)

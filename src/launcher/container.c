@@ -47,7 +47,7 @@ static int give_to_user(const char *path, G_GNUC_UNUSED const struct stat *statu
 }
 
 /* The image's owners lie outside the user namespace, so only the home directory changes hands. */
-static bool mount_root(const Box *box, GError **error)
+static bool mount_root(Box *box, GError **error)
 {
     /* Without those two features, the upper layer alone holds every change, for a save. */
     g_autofree char *layers =

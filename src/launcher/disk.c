@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/loop.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -46,15 +47,26 @@ bool disk_take_room_back(const Box *box)
     return !room || fallocate(fd, 0, 0, room - room / INODE_TABLE_SHARE) == 0 || errno == ENOSPC;
 }
 
+/* In memory first, where the tool's syncs cost nothing. */
+static bool format(int fd, int64_t size, GError **error)
+{
+    auto_fd int blank_fd = memfd_create("blank", MFD_CLOEXEC);
+
+    if (blank_fd < 0 || ftruncate(blank_fd, size) < 0)
+        return fail_errno(error, "cannot make a sandbox's disk");
+    return run_tool(FORMAT, blank_fd, error) && fd_copy_sparse(blank_fd, fd, error);
+}
+
 int disk_create(const Box *box, GError **error)
 {
     auto_fd int fd = open(PRIVATE_STATE, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    int64_t size = box->limits.disk + room_for_restore(box);
     struct stat snapshot = {0};
 
-    if (fd < 0 || ftruncate(fd, box->limits.disk + room_for_restore(box)) < 0)
+    if (fd < 0 || ftruncate(fd, size) < 0)
         return fail_errno_fd(error, "cannot make a sandbox's disk in the state directory");
     if (box->snapshot_disk_fd < 0)
-        return run_tool(FORMAT, fd, error) ? g_steal_fd(&fd) : -1;
+        return format(fd, size, error) ? g_steal_fd(&fd) : -1;
 
     if (fstat(box->snapshot_disk_fd, &snapshot) < 0 || snapshot.st_size != box->limits.disk)
         return fail_fd(error, ERR_INVALID, "a snapshot's disk is not the size of the disk limit");
@@ -84,14 +96,21 @@ int loop_attach(int file_fd, uint32_t flags, GError **error)
     return fail_errno_fd(error, "cannot attach a loop device (see: fumehood doctor)");
 }
 
-bool disk_mount(const Box *box, GError **error)
+bool disk_mount(Box *box, GError **error)
 {
-    /* Direct, so that the guest's data is not cached twice. */
-    auto_fd int loop_fd = loop_attach(box->disk_fd, LO_FLAGS_DIRECT_IO, error);
-    g_autofree char *device = fd_path(loop_fd);
+    if ((box->loop_fd = loop_attach(box->disk_fd, 0, error)) < 0)
+        return false;
 
-    return loop_fd >= 0 && mount_new("ext4", device, BOX_DISK, MS_NOSUID | MS_NODEV | MS_NOATIME,
-                                     "nobarrier,noinit_itable", error);
+    g_autofree char *device = fd_path(box->loop_fd);
+    return mount_new("ext4", device, BOX_DISK, MS_NOSUID | MS_NODEV | MS_NOATIME,
+                     "nobarrier,noinit_itable", error);
+}
+
+void disk_stop_caching(const Box *box)
+{
+    /* Not every filesystem can. */
+    if (box->loop_fd > 0)
+        ioctl(box->loop_fd, LOOP_SET_DIRECT_IO, 1UL);
 }
 
 bool image_mount(int image_fd, const char *path, GError **error)

@@ -11,7 +11,10 @@ MUST_CHECK int disk_create(const Box *box, GError **error);
 /* A disk that gVisor restores into is larger at first. This fills the excess, with BOX_BALLAST. */
 MUST_CHECK bool disk_take_room_back(const Box *box);
 /* Mounts it at BOX_DISK, for engines whose guests write files and never blocks. */
-MUST_CHECK bool disk_mount(const Box *box, GError **error);
+MUST_CHECK bool disk_mount(Box *box, GError **error);
+/* So that the guest's data is not cached twice. It waits for the host's disk, so it is best called
+ * while the engine boots. */
+void disk_stop_caching(const Box *box);
 /* A loop device on the file, with these LO_FLAGS. */
 MUST_CHECK int loop_attach(int file_fd, uint32_t flags, GError **error);
 /* Mounts a template's image read-only. */

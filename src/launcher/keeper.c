@@ -319,6 +319,7 @@ void keeper_run(Box *box)
         message_send_error(box->channel_fd, error, wait_for(REPLY_WAIT_MS));
         _exit(EXIT_FAILURE);
     }
+    disk_stop_caching(box);
     end(&keeper, watch(&keeper));
     observe_release(box);
     _exit(EXIT_SUCCESS);

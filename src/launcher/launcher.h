@@ -50,6 +50,7 @@ typedef struct {
     const char *kept_engine, *kept_init;         /* with these: kept.h */
     int program_fd, devices_fd;                  /* the engine; a file for a microVM's state */
     int disk_fd, log_fd;
+    int loop_fd; /* the disk's device, if the host mounts it */
     int link_fd; /* a microVM's tap device, or else the guest's network namespace */
     pid_t engine;
 } Box;

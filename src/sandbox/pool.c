@@ -8,6 +8,7 @@
 /* Starting an engine takes a whole core, so a short request gets to finish first. */
 #define REFILL_DELAY_MS 50
 #define LAZY_REFILL_DELAY_MS 400
+#define REFILL_THREADS_MAX 8U
 #define NO_ROOM_RETRY_MS 500
 #define FAILURE_RETRY_MS_MAX MINUTE_MS
 #define WARM_UP_WAIT_MS (2 * MINUTE_MS)
@@ -18,7 +19,9 @@ typedef struct {
     Boundary boundary;
     Limits limits; /* the configuration's, else the template's; fixed once `has_started` */
     bool has_started;
-    GQueue ready; /* of Pooled * */
+    GQueue ready;   /* of Pooled * */
+    guint starting; /* machines that hold capacity, and are not ready yet */
+    bool has_run_dry; /* since it was last full */
     int64_t next_start, failure_retry_ms;
 } Pool;
 
@@ -35,7 +38,7 @@ struct Pools {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     bool asleep;
-    bool starting; /* the thread holds capacity for a machine that is not ready yet */
+    guint starting; /* in all pools */
 };
 
 #define POOLS_FOREACH(pool, pools)                \
@@ -91,22 +94,25 @@ static void refill(Pools *pools, Pool *pool)
     g_autoptr(GError) error = NULL;
 
     /* The template may have been built since the server started. */
-    if (!pool->has_started)
+    if (!pool->has_started && !pool->starting)
         settle_limits(pool);
     if (!capacity_try(pools->capacity, pool_cost(pool))) {
         pool->next_start = now_ms() + NO_ROOM_RETRY_MS;
         return;
     }
-    pools->starting = true;
+    pools->starting++;
+    pool->starting++;
     pthread_mutex_unlock(&pools->mutex);
     Pooled *pooled = start_one(pools, pool, &error);
     pthread_mutex_lock(&pools->mutex);
-    pools->starting = false;
+    pools->starting--;
+    pool->starting--;
     pthread_cond_broadcast(&pools->changed);
 
     if (pooled) {
         g_queue_push_tail(&pool->ready, pooled);
         pool->has_started = true;
+        pool->has_run_dry = pool->has_run_dry && pool->ready.length < (guint)pool->config->size;
         pool->failure_retry_ms = 0;
         pool->next_start = now_ms(); /* behind the other pools that are due */
         return;
@@ -118,6 +124,13 @@ static void refill(Pools *pools, Pool *pool)
     pool->next_start = now_ms() + pool->failure_retry_ms;
 }
 
+/* One at a time leaves the other cores to requests, until those outrun the pool. */
+static bool wants_another(const Pools *pools, const Pool *pool)
+{
+    return !pools->asleep && pool->ready.length + pool->starting < (guint)pool->config->size &&
+           (!pools->starting || (pool->has_run_dry && !pool->failure_retry_ms));
+}
+
 static void *keep_full(void *argument)
 {
     Pools *pools = argument;
@@ -127,8 +140,7 @@ static void *keep_full(void *argument)
         Pool *next = NULL;
 
         POOLS_FOREACH(pool, pools) {
-            if (!pools->asleep && pool->ready.length < (guint)pool->config->size &&
-                (!next || pool->next_start < next->next_start))
+            if (wants_another(pools, pool) && (!next || pool->next_start < next->next_start))
                 next = pool;
         }
         if (next && next->next_start <= now_ms())
@@ -161,7 +173,10 @@ Pools *pools_start(const Config *config, const HostFacts *host, Engines *engines
         else
             log_line("no pool for %s: %s", pool.config->template, problem->message);
     }
-    return thread_start(keep_full, pools, NULL, error) ? pools : NULL;
+    for (guint i = 0; i < MIN(g_get_num_processors(), REFILL_THREADS_MAX); i++)
+        if (!thread_start(keep_full, pools, NULL, error))
+            return NULL;
+    return pools;
 }
 
 static bool pool_has_shape(const Pool *pool, const Shape *shape)
@@ -185,10 +200,13 @@ static Pooled *pop(Pools *pools, const Shape *shape, Pool **ret_pool)
     }
     pools->asleep = false;
     POOLS_FOREACH(pool, pools) {
-        if (pool->ready.length > 0 && pool_has_shape(pool, shape)) {
+        if (!pool_has_shape(pool, shape))
+            continue;
+        if (pool->ready.length > 0) {
             *ret_pool = pool;
             return g_queue_pop_head(&pool->ready);
         }
+        pool->has_run_dry = pool->has_started;
     }
     return NULL;
 }
