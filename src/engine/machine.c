@@ -134,6 +134,15 @@ bool machine_thaw(Machine *machine, GError **error)
     return set_frozen(machine, false, error);
 }
 
+void machine_doze(Machine *machine, int slack_ms)
+{
+    if (machine->boundary != BOUNDARY_GVISOR || machine->is_dozing == (slack_ms > 0))
+        return;
+    machine->is_dozing = slack_ms > 0;
+    /* A failure ends it. */
+    ask_keeper(machine, json_pack("{ss si}", "op", "doze", "ms", slack_ms), NULL, NULL);
+}
+
 Pressure machine_pressure(Machine *machine)
 {
     g_auto(Message) reply = {0};

@@ -34,6 +34,7 @@ typedef struct {
     bool is_restored;   /* from the memory of one that was used */
     bool has_used_disk; /* booted on the disk of one */
     bool is_firecracker;
+    bool is_dozing;
     const char *vm_identity; /* engines_new's, for a microVM */
 
     pthread_mutex_t mutex; /* for requests to the keeper, and for these: */
@@ -62,6 +63,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Machine, machine_free)
 
 /* Never blocks and never fails. */
 void machine_kill(Machine *machine);
+/* Lets gVisor's timers fire up to this late, which saves CPU while it is idle; 0 rouses it. */
+void machine_doze(Machine *machine, int slack_ms);
 MUST_CHECK bool machine_set_deadline(Machine *machine, int64_t ms_from_now, GError **error);
 MUST_CHECK bool machine_note_restored(Machine *machine, GError **error);
 /* A frozen machine uses no CPU and answers nothing. Its deadline and machine_kill still hold. */

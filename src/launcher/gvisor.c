@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "launcher/disk.h"
+#include "launcher/doze.h"
 #include "launcher/gvisor_log.h"
 #include "launcher/jail.h"
 #include "launcher/kept.h"
@@ -87,6 +88,7 @@ static GStrv command_line(const Box *box)
         g_strv_builder_add_many(builder, "restore", "--image-path=" BOX_CHECKPOINT, NULL);
     else
         g_strv_builder_add(builder, "run");
+    g_strv_builder_add(builder, "--pid-file=" BOX_GVISOR_PID);
     g_strv_builder_add(builder, "--user-log=" GVISOR_LOG);
     return g_strv_builder_end(builder);
 }

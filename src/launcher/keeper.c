@@ -12,6 +12,7 @@
 #include "launcher/changes.h"
 #include "launcher/dead_end.h"
 #include "launcher/disk.h"
+#include "launcher/doze.h"
 #include "launcher/gvisor_log.h"
 #include "launcher/isolate.h"
 #include "launcher/jail.h"
@@ -24,6 +25,7 @@
 #include "wire/network.h"
 
 #define REPLY_WAIT_MS (10 * SECOND_MS)
+#define DOZE_SLACK_MS_MAX SECOND_MS
 #define REPORTED_LOG_SIZE 1500
 
 #define GATE_LIMITS ((CgroupLimits){.memory = 256 * MIB, .pids = 4200})
@@ -224,6 +226,12 @@ static bool serve_request(Keeper *keeper)
         int64_t ms = 0;
         bool valid = field_integer(request.body, "ms", 0, INT64_MAX / 2, &ms, NULL);
         keeper->deadline = now_ms() + ms;
+        return valid;
+    }
+    if (g_str_equal(op, "doze")) {
+        int64_t ms = 0;
+        bool valid = field_integer(request.body, "ms", 0, DOZE_SLACK_MS_MAX, &ms, NULL);
+        doze_set_slack(ms);
         return valid;
     }
     if (g_str_equal(op, "freeze") || g_str_equal(op, "thaw"))

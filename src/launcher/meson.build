@@ -7,6 +7,7 @@ launcher_sources = files(
   'container_save.c',
   'dead_end.c',
   'disk.c',
+  'doze.c',
   'firecracker.c',
   'gvisor.c',
   'gvisor_log.c',

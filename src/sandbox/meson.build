@@ -22,6 +22,7 @@ sandbox = declare_dependency(
     'crew.c',
     'custody.c',
     'dials.c',
+    'doze.c',
     'drain.c',
     'ending.c',
     'holding.c',

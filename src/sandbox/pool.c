@@ -9,6 +9,7 @@
 #define REFILL_DELAY_MS 50
 #define LAZY_REFILL_DELAY_MS 400
 #define REFILL_THREADS_MAX 8U
+#define WAITING_SLACK_MS 500
 #define NO_ROOM_RETRY_MS 500
 #define FAILURE_RETRY_MS_MAX MINUTE_MS
 #define WARM_UP_WAIT_MS (2 * MINUTE_MS)
@@ -74,6 +75,7 @@ static Pooled *start_one(const Pools *pools, const Pool *pool, GError **error)
         !observe_catch_up(machine, wait_for(WARM_UP_WAIT_MS), error))
         return NULL;
 
+    machine_doze(machine, WAITING_SLACK_MS);
     Pooled *pooled = g_new(Pooled, 1);
     *pooled = (Pooled){g_steal_pointer(&machine), g_strdup(template->id)};
     return pooled;
@@ -226,6 +228,7 @@ Machine *pools_take(Pools *pools, const Shape *shape)
         }
         g_free(pooled->template_id);
         g_free(pooled);
+        machine_doze(machine, 0);
         return machine;
     }
     return NULL;

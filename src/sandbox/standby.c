@@ -7,10 +7,15 @@
 
 #define OWN_REFERENCES 2 /* the registry's, and its thread's */
 
+bool standby_has_no_user(Sandbox *sandbox)
+{
+    return sandbox->references <= OWN_REFERENCES && watchers_count(sandbox->watchers) == 0;
+}
+
 /* A use is seen to be over at the first look after its end, which only ever delays standby. */
 static bool is_idle_for_long(Sandbox *sandbox)
 {
-    if (sandbox->references > OWN_REFERENCES || watchers_count(sandbox->watchers) > 0)
+    if (!standby_has_no_user(sandbox))
         return false;
     if (sandbox->in_use) {
         sandbox->in_use = false;
@@ -48,5 +53,7 @@ void standby_enter_if_idle(Sandbox *sandbox)
 bool standby_leave(Sandbox *sandbox, GError **error)
 {
     sandbox->in_use = true;
+    if (sandbox->machine)
+        machine_doze(sandbox->machine, 0);
     return sandbox->state != SANDBOX_STANDBY || change(sandbox, SANDBOX_RUNNING, error);
 }

@@ -8,5 +8,7 @@
 
 /* For the sandbox's own thread, now and then. */
 void standby_enter_if_idle(Sandbox *sandbox);
+/* No request, job or watcher has it. For its own thread. */
+bool standby_has_no_user(Sandbox *sandbox);
 /* Thaws it if need be, and starts its idle time anew. The caller has its turn. */
 MUST_CHECK bool standby_leave(Sandbox *sandbox, GError **error);

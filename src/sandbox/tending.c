@@ -1,6 +1,7 @@
 #include "sandbox/tending.h"
 
 #include "sandbox/checkpoints.h"
+#include "sandbox/doze.h"
 #include "sandbox/life.h"
 #include "sandbox/registry.h"
 #include "sandbox/standby.h"
@@ -11,6 +12,7 @@
 typedef struct {
     Sandbox *sandbox;
     int64_t sampled_at, checkpointed_at;
+    DozeLook doze;
 } Tender;
 
 /* What is done in time is done in the owner's name, under the policy of that time. */
@@ -79,6 +81,8 @@ static void attend(Tender *tender)
         checkpoint_if_due(tender);
     if (sandbox->lifecycle.standby_after_ms)
         standby_enter_if_idle(sandbox);
+    if (doze_applies(sandbox))
+        doze_if_quiet(sandbox, &tender->doze);
     if (now_ms() - tender->sampled_at >= SAMPLE_EVERY_MS) {
         tender->sampled_at = now_ms();
         sandbox_take_sample(sandbox);
@@ -92,6 +96,8 @@ static Wait until_next_look(const Tender *tender)
     if (lifecycle->pauses_on_timeout || lifecycle->checkpoint_every_ms ||
         (lifecycle->standby_after_ms && tender->sandbox->state == SANDBOX_RUNNING))
         return wait_for(TIMERS_CHECK_MS);
+    if (doze_applies(tender->sandbox))
+        return wait_for(DOZE_LOOK_EVERY_MS);
     return tender->sandbox->lasting ? (Wait){tender->sampled_at + SAMPLE_EVERY_MS}
                                     : wait_unbounded();
 }
@@ -99,7 +105,7 @@ static Wait until_next_look(const Tender *tender)
 static void *tend(void *argument)
 {
     g_autoptr(Sandbox) sandbox = argument;
-    Tender tender = {sandbox, now_ms(), now_ms()};
+    Tender tender = {sandbox, now_ms(), now_ms(), {now_ms()}};
     g_auto(Turn) turn = {0};
 
     while (!sandbox_await_end(sandbox, until_next_look(&tender)))
