@@ -120,8 +120,13 @@ static bool start_tls(Stream *stream, const char *host, GError **error)
 
     if (!shake_hands)
         return fail(error, ERR_UNAVAILABLE, "cannot use https: %s", dlerror());
-    return shake_hands(stream, host, wait_for(CONNECT_TIMEOUT_MS), error) ||
-           fail_prefix(error, "FUMEHOOD_URL: ");
+
+    g_autoptr(GError) problem = NULL;
+    return shake_hands(stream, host, wait_for(CONNECT_TIMEOUT_MS), &problem) ||
+           fail(error, problem->code, "FUMEHOOD_URL: %s%s", problem->message,
+                error_is(problem, ERR_DENIED)
+                    ? "; if it is from a private CA, name that CA's file in SSL_CERT_FILE"
+                    : "");
 }
 
 static Stream *connect_url(const char *text, HttpHead *request, GError **error)

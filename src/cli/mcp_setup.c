@@ -60,6 +60,13 @@ static bool print_lines(const Arguments *arguments, json_t *words, const char *k
     json_auto_t *lines = json_pack("{s{s{so sO s{so ss}}}}", "mcpServers", "fumehood", "command",
                                    json_from_text(program), "args", words, "env", "FUMEHOOD_URL",
                                    json_from_text(url), "FUMEHOOD_API_KEY", key);
+    json_t *env = field_get(field_get(field_get(lines, "mcpServers"), "fumehood"), "env");
+
+    /* An MCP host passes on next to none of its own variables. */
+    if (cli_setting("SSL_CERT_FILE") && g_str_has_prefix(url ?: "", "https:")) {
+        g_autofree char *roots = g_canonicalize_filename(cli_setting("SSL_CERT_FILE"), NULL);
+        json_object_set_new(env, "SSL_CERT_FILE", json_from_text(roots));
+    }
     log_line("paste this into your MCP host's configuration:");
     json_dumpf(lines, stdout, JSON_INDENT(2));
     putchar('\n');
@@ -73,6 +80,17 @@ static bool print_lines(const Arguments *arguments, json_t *words, const char *k
     return true;
 }
 
+/* Only an operator can make keys, so anybody else's own is the one to use. */
+static bool uses_own_key(const Arguments *arguments)
+{
+    json_auto_t *self = cli_setting("FUMEHOOD_API_KEY") && !argument(arguments, "--agent") &&
+                                !argument(arguments, "--user")
+                            ? client_call("GET", "/v1/self", NULL, NULL)
+                            : NULL;
+
+    return self && g_strcmp0(json_to_string(field_get(self, "role")), "operator") != 0;
+}
+
 bool mcp_setup(const Arguments *arguments, GError **error)
 {
     json_auto_t *words = json_pack("[s]", "mcp"), *request = json_pack("{ss}", "agent", "mcp");
@@ -83,6 +101,8 @@ bool mcp_setup(const Arguments *arguments, GError **error)
         !arguments_copy(arguments, (const char *[]){"agent", "user", NULL}, request, error) ||
         (!cli_server_url() && !serve_in_background(argument(arguments, "--listen"), error)))
         return false;
+    if (uses_own_key(arguments))
+        return print_lines(arguments, words, g_strstrip(own_key), error);
 
     json_auto_t *made = client_call("POST", "/v1/keys", request, error);
     if (!made)

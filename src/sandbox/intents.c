@@ -11,8 +11,7 @@
 #define INTENTS_DIR PRIVATE_DATA "/remote"
 #define INTENT_FORMAT 1
 #define INTENT_SIZE_MAX MIB
-/* Within the time that a stopping server waits for its books. */
-#define FIRST_TRY_MS (8 * SECOND_MS)
+#define FIRST_TRY_MS (30 * SECOND_MS) /* a kill's answer waits for it */
 /* How long after it was sent a create that was never answered may still take effect. */
 #define CREATE_LAG_MS (10 * MINUTE_MS)
 #define RETRY_MS_MIN SECOND_MS

@@ -17,16 +17,16 @@ struct Remote {
     bool is_renewing;
 };
 
-Template *remote_template(const Service *service, const char *name)
+Template *remote_template(const Service *service, const char *name, GError **error)
 {
     const json_t *configured = config_remote_template(service->first_config, name);
     json_auto_t *description =
         json_pack("{si ss so*}", "format", TEMPLATE_FORMAT, "digest", "unknown", "limits",
                   json_deep_copy(field_get(configured, "limits")));
 
-    return configured ? template_from_description(template_canonical_name(name), "remote",
-                                                  description, NULL)
-                      : NULL;
+    if (!configured)
+        return fail_null(error, ERR_NOT_FOUND, "remote.templates has no \"%.100s\"", name);
+    return template_from_description(template_canonical_name(name), "remote", description, error);
 }
 
 static const char *provider_template(const Sandbox *sandbox)

@@ -5,8 +5,7 @@
 
 #include "sandbox/sandbox.h"
 
-/* NULL, without an error, if the configuration has none of that name: the policy says so. */
-Template *remote_template(const Service *service, const char *name);
+MUST_CHECK Template *remote_template(const Service *service, const char *name, GError **error);
 /* Refuses what a request can ask beside its rights. Adds to `details` what the record must say. */
 MUST_CHECK bool remote_check_request(const Sandbox *sandbox, const SandboxRequest *request,
                                      json_t *details, GError **error);

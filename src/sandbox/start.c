@@ -68,7 +68,7 @@ static Template *find_template(const Service *service, const Client *client,
     if (request->description)
         return catalog_describe(service->catalog, ask->template, request->description, error);
     if (g_strcmp0(ask->tier, BOUNDARY_NAMES[BOUNDARY_REMOTE]) == 0)
-        return remote_template(service, ask->template ?: "base");
+        return remote_template(service, ask->template ?: "base", error);
     return catalog_load(service->catalog, policy_agent_of(service->config, &client->caller, ask),
                         ask->template ?: "base", error);
 }

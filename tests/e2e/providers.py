@@ -3,12 +3,24 @@
 import base64
 import http.server
 import json
+import subprocess
 import threading
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 KEY = "e2b_0123456789abcdef0123456789abcdef"
 TOKEN = "token-of-one-sandbox"
+
+
+def make_certificate(directory):
+    cert, key = directory / "cert.pem", directory / "key.pem"
+    options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=provider"
+    subprocess.run(
+        ["openssl", "req", *options.split(), "-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key],
+        check=True,
+        capture_output=True,
+    )
+    return cert, key
 
 
 @dataclass
@@ -60,6 +72,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if status is None:
             self.close_connection = True
             return
+        if isinstance(reply, tuple):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n" + reply[0])
+            self.close_connection = True
+            reply[1]()
+            return
         data = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
         self.send_response(status)
         if status != 204:
@@ -73,7 +90,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 class MockProvider(http.server.ThreadingHTTPServer):
     """`faults` maps a step to a function of what was heard and the honest (status, reply), which gives another pair.
 
-    A status of None hangs up. Its list passes over the filter.
+    A status of None hangs up. A reply of (bytes, function) stays open until that returns. The list ignores its filter.
     """
 
     def __init__(self):

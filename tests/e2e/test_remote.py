@@ -4,24 +4,13 @@ import json
 import os
 import random
 import signal
-import subprocess
 
 import ocsf
 import pytest
 from harness import Server, wait_until
+from providers import make_certificate
 
 REMOTE = ("--tier", "remote")
-
-
-def make_certificate(directory):
-    cert, key = directory / "cert.pem", directory / "key.pem"
-    options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=provider"
-    subprocess.run(
-        ["openssl", "req", *options.split(), "-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key],
-        check=True,
-        capture_output=True,
-    )
-    return cert, key
 
 
 @pytest.fixture(scope="module")

@@ -15,6 +15,7 @@ unit_tests = {
   'never_gains': [policy],
   'people': [policy],
   'record': [record],
+  'remote': [policy],
   'save_watch': [base, declare_dependency(sources: '../../src/launcher/save_watch.c')],
   'steps': [sandbox, tracer],
   'tail': [record],

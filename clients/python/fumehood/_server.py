@@ -5,6 +5,7 @@ import codecs
 import contextlib
 import json
 import os
+import ssl
 import struct
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
@@ -71,6 +72,12 @@ class Server:
                 self.url.hostname, self.url.port or (443 if secure else 80), ssl=secure
             )
             return await asyncio.wait_for(connecting, CONNECT_SECONDS)
+        except ssl.SSLCertVerificationError as error:
+            raise FumehoodError(
+                f"the server's certificate does not verify ({error.verify_message}); "
+                "if it is from a private CA, name that CA's file in SSL_CERT_FILE",
+                "unavailable",
+            ) from error
         except (OSError, asyncio.TimeoutError, AttributeError) as error:  # Windows has no Unix sockets
             raise FumehoodError(
                 f"cannot reach {self.url.geturl() if self.url else self.socket} ({error or 'timed out'}); "
