@@ -11,7 +11,6 @@ static const struct {
 };
 
 static const char *const LACKING[][2] = {
-    {"hold", "be paused"},
     {"watch", "watch files"},
     {"connect", "offer its ports, and so has no code interpreter"},
 };

@@ -160,6 +160,9 @@ Sandbox *sandbox_pause_now(Sandbox *sandbox, const Actor *actor, PausedBy cause,
                                      boundary_saves_memory(sandbox->grant->boundary));
     g_autoptr(GError) problem = NULL;
 
+    /* The policy has said so to a caller, but a server that stops does not ask it. */
+    if (sandbox->grant->boundary == BOUNDARY_REMOTE)
+        return fail_null(error, ERR_INVALID, "a remote sandbox cannot be paused");
     if (!record_request(service->record, actor, "sandbox.pause", details, NULL, error))
         return NULL;
 

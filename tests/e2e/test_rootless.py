@@ -102,7 +102,7 @@ def test_the_mcp_server(place):
     program, *words = laptop.command(entry["command"], *entry["args"])
     with Host(StdioServerParameters(command=program, args=words, env=entry["env"])) as host:
         sandbox = host.open()
-        host.ok("copy_in", sandbox=sandbox, host_path="/work/note")
+        host.ok("copy_in", sandbox=sandbox, host_path="/work/note", path="note")
         assert "from the laptop" in host.ok("run_command", sandbox=sandbox, command="cat note")
 
 
