@@ -3,6 +3,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include "api/cluster/routing.h"
 #include "api/e2b/routes.h"
 
 /* Describes the peer for the record. On the Unix socket, the kernel vouches for its uid. */
@@ -18,7 +19,7 @@ static char *identify(int fd, Call *call)
         address.ss_family == AF_UNIX &&
         getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &credentials_size) == 0) {
         call->on_socket = true;
-        call->client.caller.uid = credentials.uid;
+        call->uid = call->client.caller.uid = credentials.uid;
         return g_strdup_printf("uid:%u", credentials.uid);
     }
 
@@ -39,21 +40,33 @@ static bool is_native(const HttpHead *request, const HttpTarget *target)
                            first);
 }
 
+static Routed route(const Call *call, Api api, GError **error)
+{
+    if (!call->entrance->cluster)
+        return ROUTED_HERE;
+    if (!http_header_get(http_exchange_request(call->exchange), ORIGIN_HEADER))
+        return cluster_route_by_id(call, api, error);
+    error_set(error, ERR_DENIED, "only the cluster's nodes may send " ORIGIN_HEADER);
+    return ROUTED_FAILED;
+}
+
 /* The host name comes first: whatever else a guest's page sends, it never reaches the API. */
-static void serve_request(Call call)
+void api_serve_request(Call call)
 {
     const HttpHead *request = http_exchange_request(call.exchange);
     g_autoptr(GError) error = NULL;
     g_autoptr(HttpTarget) target = http_target_parse(request->target, &error);
     GuestPlace place = {0};
-    bool native = false, served = false;
+    bool by_host = target && guest_place_from_host(http_header_get(request, "Host"), &place);
+    bool native = !target || (!by_host && is_native(request, target)), served = false;
 
     call.target = target;
-    if (!target)
-        native = true;
-    else if (guest_place_from_host(http_header_get(request, "Host"), &place))
+    Routed routed = target ? route(&call, native ? API_NATIVE : API_E2B, &error) : ROUTED_FAILED;
+    if (routed != ROUTED_HERE)
+        served = routed == ROUTED_AWAY;
+    else if (by_host)
         served = e2b_serve_host(&call, &place, &error);
-    else if ((native = is_native(request, target)))
+    else if (native)
         served = native_serve(&call, &error);
     else
         served = e2b_serve(&call, &error);
@@ -67,17 +80,18 @@ void api_serve_connection(Service *service, const Entrance *entrance, int fd)
     Stream *stream = stream_new(fd);
     g_autoptr(HttpExchange) exchange = http_exchange_new(stream, HTTP_TIMEOUTS_DEFAULT);
     Call call = {service, exchange, .client = {.caller = {.uid = -1}, .hangup_fd = fd},
-                 .entrance = entrance};
+                 .entrance = entrance, .uid = -1};
     g_autofree char *address = identify(fd, &call);
 
     call.client.address = address;
-    if (entrance->tls && !call.on_socket &&
+    call.over_tls = entrance->tls && !call.on_socket;
+    if (call.over_tls &&
         !tls_accept(stream, entrance->tls, wait_for(HTTP_TIMEOUTS_DEFAULT.head_ms), NULL))
         return;
 
     g_autoptr(GError) error = NULL;
     while (http_exchange_next(exchange, &error))
-        serve_request(call);
+        api_serve_request(call);
     if (http_exchange_can_respond(exchange))
         native_report_error(exchange, error);
 }

@@ -5,6 +5,14 @@ endforeach
 
 api = declare_dependency(
   link_with: static_library('api',
+    'cluster/events.c',
+    'cluster/holders.c',
+    'cluster/locate.c',
+    'cluster/peers.c',
+    'cluster/report.c',
+    'cluster/routing.c',
+    'cluster/starts.c',
+    'cluster/views.c',
     'connection.c',
     'e2b/create.c',
     'e2b/envd/files.c',
@@ -57,5 +65,5 @@ api = declare_dependency(
     'native/usage.c',
     'native/volumes.c',
     'relay.c',
-    dependencies: [dependency('zlib'), build, sandbox, http_tls]),
-  dependencies: [dependency('zlib'), build, sandbox, http_tls])
+    dependencies: [dependency('zlib'), build, cluster, sandbox, http_tls]),
+  dependencies: [dependency('zlib'), build, cluster, sandbox, http_tls])

@@ -1,5 +1,5 @@
 #include "base/fd.h"
-#include "base/random.h"
+#include "base/home.h"
 #include "build/templates.h"
 
 #define UPLOAD_SIZE_MAX ((int64_t)(16 * GIB))
@@ -117,7 +117,7 @@ static void make_room_for(const Upload *fresh)
 
 char *upload_to_ticket(Upload *upload)
 {
-    g_autofree char *one = random_id(), *other = random_id();
+    g_autofree char *one = random_id(), *other = random_homed_id();
     char *ticket = g_strconcat(one, other, NULL);
     HOLD(&mutex);
 

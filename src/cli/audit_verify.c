@@ -116,18 +116,29 @@ int audit_verify(const Arguments *arguments, GError **error)
     return json_is_true(field_get(verdict, "ok")) ? 0 : EXIT_NOT_VERIFIED;
 }
 
+/* Then the files here are only one node's. */
+static bool is_in_cluster(void)
+{
+    auto_fd int fd = cli_connect_socket(NULL);
+    json_auto_t *reply = fd < 0 ? NULL : client_call("GET", "/v1/nodes", NULL, NULL);
+
+    return json_array_size(field_get(reply, "nodes")) > 0;
+}
+
 /* Root reads the files, which works even when the server refuses to start on them. */
 static char *obtain_report(const Arguments *arguments, GError **error)
 {
     g_auto(Source) source = {.dir_fd = -1};
+    bool has_kept = argument(arguments, "--key") || argument(arguments, "--checkpoint");
 
-    if (arguments->operands->len > 0 || (!cli_server_url() && geteuid() == 0)) {
+    if (arguments->operands->len > 0 ||
+        (!cli_server_url() && geteuid() == 0 && (has_kept || !is_in_cluster()))) {
         json_auto_t *words = audit_filter_words(arguments, error);
         return words && source_open(&source, arguments, error)
                    ? source.module->report(source.dir_fd, &source.kept, words, error)
                    : NULL;
     }
-    if (argument(arguments, "--key") || argument(arguments, "--checkpoint"))
+    if (has_kept)
         return fail_null(error, ERR_INVALID,
                          "--key and --checkpoint need the record's files; name their directory");
 
@@ -163,6 +174,8 @@ int audit_report(const Arguments *arguments, GError **error)
     printf(to_stdout ? "%s" : "%s\n", to_stdout ? html : path);
     if (strstr(html, REPORT_VERIFIED_MARK))
         return 0;
-    log_line("the record FAILED verification; the report says where");
+    log_line(strstr(html, REPORT_INCOMPLETE_MARK)
+                 ? "not every node's record could be verified; the report says which"
+                 : "the record FAILED verification; the report says where");
     return EXIT_NOT_VERIFIED;
 }

@@ -27,6 +27,10 @@ static json_t *read_object(HttpBodyReader *content, GError **error)
 static bool check_reply(const Call *call, const HttpHead *reply, HttpBodyReader *content,
                         GError **error)
 {
+    const char *unreachable = http_header_get(reply, "Fumehood-Unreachable");
+
+    if (unreachable)
+        log_line("this is incomplete; these nodes did not answer: %s", unreachable);
     if (call->upgrade ? reply->status == 101 : reply->status / 100 == 2)
         return true;
 

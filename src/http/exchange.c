@@ -22,7 +22,9 @@ struct HttpExchange {
     State state;
     HttpHead *request; /* NULL if it was malformed */
     HttpBodyReader body;
-    bool continue_due, last, unread_input;
+    GByteArray *held; /* the body, if it was read ahead */
+    bool held_is_read;
+    bool continue_due, last, unread_input, announces_detaching;
     HttpHead *response;
     HttpBodyWriter writer;
 };
@@ -56,6 +58,8 @@ static void forget_request(HttpExchange *exchange)
 {
     g_clear_pointer(&exchange->request, http_head_free);
     g_clear_pointer(&exchange->response, http_head_free);
+    g_clear_pointer(&exchange->held, g_byte_array_unref);
+    exchange->held_is_read = false;
     exchange->body = (HttpBodyReader){0};
 }
 
@@ -133,16 +137,47 @@ static bool invite_body(HttpExchange *exchange, GError **error)
 
 bool http_exchange_read(HttpExchange *exchange, Cursor *ret_bytes, GError **error)
 {
+    if (exchange->held && !exchange->held_is_read) {
+        exchange->held_is_read = true;
+        *ret_bytes = cursor_from_array(exchange->held);
+        return true;
+    }
     return invite_body(exchange, error) &&
            http_body_read(&exchange->body, while_moving(exchange), ret_bytes, error);
 }
 
 GByteArray *http_exchange_read_all(HttpExchange *exchange, size_t size_max, GError **error)
 {
+    if (exchange->held && exchange->held->len > size_max)
+        return fail_null(error, ERR_TOO_LARGE, "larger than the limit of %zu bytes", size_max);
+    if (exchange->held)
+        return g_steal_pointer(&exchange->held);
     /* A body that is announced as too large is refused uninvited. */
     if (exchange->body.left <= size_max && !invite_body(exchange, error))
         return NULL;
     return http_body_read_all(&exchange->body, size_max, while_moving(exchange), error);
+}
+
+bool http_exchange_hold_body(HttpExchange *exchange, size_t size_max, Cursor *ret_body,
+                             GError **error)
+{
+    if (!exchange->held && !(exchange->held = http_exchange_read_all(exchange, size_max, error)))
+        return false;
+    *ret_body = cursor_from_array(exchange->held);
+    return true;
+}
+
+bool http_exchange_holds_body(const HttpExchange *exchange)
+{
+    return exchange->held;
+}
+
+char *http_exchange_take_header(HttpExchange *exchange, const char *name)
+{
+    char *value = g_strdup(http_header_get(exchange->request, name));
+
+    http_header_remove(exchange->request, name);
+    return value;
 }
 
 void http_exchange_add_header(HttpExchange *exchange, const char *name, const char *value)
@@ -261,9 +296,18 @@ Stream *http_exchange_upgrade(HttpExchange *exchange, const char *protocol, GErr
     return g_steal_pointer(&exchange->stream);
 }
 
+void http_exchange_announce_detaching(HttpExchange *exchange)
+{
+    exchange->announces_detaching = true;
+}
+
 Stream *http_exchange_detach(HttpExchange *exchange, GError **error)
 {
-    if (!invite_body(exchange, error))
+    Cursor notice = cursor_from_string("HTTP/1.1 " G_STRINGIFY(HTTP_DETACHED) " Detached\r\n\r\n");
+
+    if (!(exchange->announces_detaching
+              ? stream_write(exchange->stream, notice, while_moving(exchange), error)
+              : invite_body(exchange, error)))
         return NULL;
     exchange->state = STATE_OVER;
     return g_steal_pointer(&exchange->stream);

@@ -45,6 +45,14 @@ MUST_CHECK bool http_exchange_read(HttpExchange *exchange, Cursor *ret_bytes, GE
 MUST_CHECK GByteArray *http_exchange_read_all(HttpExchange *exchange, size_t size_max,
                                               GError **error);
 
+/* Reads the whole body and keeps it, so that it can still be read as above. The bytes are valid
+ * until then, or until the next request. */
+MUST_CHECK bool http_exchange_hold_body(HttpExchange *exchange, size_t size_max, Cursor *ret_body,
+                                        GError **error);
+bool http_exchange_holds_body(const HttpExchange *exchange);
+/* Removes a header from the request, and returns its value or NULL. */
+char *http_exchange_take_header(HttpExchange *exchange, const char *name);
+
 /* An extra header for the coming reply. */
 void http_exchange_add_header(HttpExchange *exchange, const char *name, const char *value);
 /* A whole reply; `content_type` may be NULL. If the request's body was not read to its end, this
@@ -67,6 +75,11 @@ MUST_CHECK Stream *http_exchange_upgrade(HttpExchange *exchange, const char *pro
 /* Hands over the stream at the start of the request's body, having invited that if it was asked
  * to. The reply is the caller's to write, and the connection's last. */
 MUST_CHECK Stream *http_exchange_detach(HttpExchange *exchange, GError **error);
+
+/* For a client of our own that relays: from now on, detaching sends this interim status, in place
+ * of any invitation. It learns that what follows is not for it to parse. */
+#define HTTP_DETACHED 199
+void http_exchange_announce_detaching(HttpExchange *exchange);
 
 /* The discarding that http_exchange_free does, for a stream that is about to be closed. */
 void http_linger(Stream *stream);

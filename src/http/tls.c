@@ -222,6 +222,33 @@ const char *tls_server_name(const Stream *stream)
     return SSL_get_servername(tls->ssl, TLSEXT_NAMETYPE_host_name);
 }
 
+char *tls_client_name_under(const Stream *stream, const char *domain, GError **error)
+{
+    Tls *tls = stream_layer_state(stream);
+    HOLD(&tls->mutex);
+    X509 *shown = SSL_get_verify_result(tls->ssl) == X509_V_OK
+                      ? SSL_get0_peer_certificate(tls->ssl)
+                      : NULL;
+    GENERAL_NAMES *names = shown ? X509_get_ext_d2i(shown, NID_subject_alt_name, NULL, NULL) : NULL;
+    g_autofree char *suffix = g_strconcat(".", domain, NULL);
+    char *found = NULL;
+
+    for (int i = 0; !found && i < sk_GENERAL_NAME_num(names); i++) {
+        const GENERAL_NAME *name = sk_GENERAL_NAME_value(names, i);
+        g_autofree char *text =
+            name->type == GEN_DNS
+                ? cursor_to_string(cursor_from(ASN1_STRING_get0_data(name->d.dNSName),
+                                               (size_t)ASN1_STRING_length(name->d.dNSName)))
+                : NULL;
+
+        if (text && g_str_has_suffix(text, suffix) && strlen(text) > strlen(suffix) &&
+            !strchr(text, '*'))
+            found = g_strndup(text, strlen(text) - strlen(suffix));
+    }
+    GENERAL_NAMES_free(names);
+    return found ?: fail_null(error, ERR_DENIED, "its certificate has no name under %s", domain);
+}
+
 static int send_close_notify(SSL *ssl)
 {
     return SSL_shutdown(ssl) >= 0 ? 1 : -1;

@@ -1,5 +1,7 @@
 #include "http/tls_context.h"
 
+#include <openssl/x509v3.h>
+
 #include "http/openssl.h"
 
 static const uint8_t PROTOCOLS[] = "\x08http/1.1";
@@ -91,4 +93,45 @@ TlsContext *tls_client_context_new(bool system_roots, Cursor roots_pem, GError *
     /* As in curl: an operator may name an intermediate as the thing to trust. */
     X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context->ssl), X509_V_FLAG_PARTIAL_CHAIN);
     return g_steal_pointer(&context);
+}
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(X509_STORE_CTX, X509_STORE_CTX_free)
+
+static bool check_identity(SSL_CTX *ssl, const char *name, int purpose, GError **error)
+{
+    g_autoptr(X509_STORE_CTX) check = X509_STORE_CTX_new();
+    X509 *own = SSL_CTX_get0_certificate(ssl);
+    STACK_OF(X509) *chain = NULL;
+
+    if (X509_check_host(own, name, 0,
+                        X509_CHECK_FLAG_NO_WILDCARDS | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT,
+                        NULL) != 1)
+        return fail(error, ERR_INVALID, "the certificate needs the alternative name DNS:%s", name);
+    SSL_CTX_get0_chain_certs(ssl, &chain);
+    if (!check || !X509_STORE_CTX_init(check, SSL_CTX_get_cert_store(ssl), own, chain) ||
+        !X509_STORE_CTX_set_purpose(check, purpose))
+        return fail_openssl(error, "cannot check the certificate");
+    return X509_verify_cert(check) == 1 ||
+           fail(error, ERR_INVALID, "the certificate does not verify for a %s: %s",
+                purpose == X509_PURPOSE_SSL_SERVER ? "server" : "client",
+                X509_verify_cert_error_string(X509_STORE_CTX_get_error(check)));
+}
+
+TlsContext *tls_mutual_context_new(const TlsIdentity *identity, bool accepts, GError **error)
+{
+    g_autoptr(GPtrArray) chain = openssl_parse_certificates(identity->chain_pem, error);
+    g_autoptr(EVP_PKEY) key = chain ? openssl_parse_key(identity->key_pem, error) : NULL;
+    g_autoptr(TlsContext) context =
+        key ? context_new(accepts ? TLS_server_method() : TLS_client_method(), error) : NULL;
+
+    if (!context || !use_identity(context->ssl, chain, key, error) ||
+        !add_roots(context->ssl, identity->roots_pem, error))
+        return NULL;
+    SSL_CTX_set_min_proto_version(context->ssl, TLS1_3_VERSION);
+    SSL_CTX_set_verify(context->ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+    X509_STORE_set_flags(SSL_CTX_get_cert_store(context->ssl), X509_V_FLAG_PARTIAL_CHAIN);
+    return check_identity(context->ssl, identity->name,
+                          accepts ? X509_PURPOSE_SSL_SERVER : X509_PURPOSE_SSL_CLIENT, error)
+               ? g_steal_pointer(&context)
+               : NULL;
 }

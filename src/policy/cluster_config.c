@@ -16,6 +16,16 @@ const char *cluster_node_name(const Config *config)
     return json_to_string(field_get(config->cluster, "node"));
 }
 
+bool cluster_allows_tier(const Config *config, Boundary boundary)
+{
+    const json_t *tiers = field_get(config->cluster, "tiers");
+
+    for (size_t i = 0; i < json_array_size(tiers); i++)
+        if (cursor_equals(json_to_cursor(json_array_get(tiers, i)), BOUNDARY_NAMES[boundary]))
+            return true;
+    return !tiers;
+}
+
 void cluster_list_files(const Config *config, GPtrArray *paths)
 {
     static const char *const FILES[][2] = {

@@ -8,6 +8,7 @@
 const char *cluster_name(const Config *config);
 /* NULL outside a cluster. */
 const char *cluster_node_name(const Config *config);
+bool cluster_allows_tier(const Config *config, Boundary boundary);
 /* Adds the files that the section names, unless they are there. */
 void cluster_list_files(const Config *config, GPtrArray *paths);
 

@@ -22,6 +22,12 @@ Cost cost_of(const Shape *shape)
     return (Cost){sandbox_host_memory(shape->boundary, &shape->limits), shape->limits.disk, 1};
 }
 
+Cost cost_sum(Cost one, Cost other)
+{
+    return (Cost){one.memory + other.memory, one.disk + other.disk,
+                  one.sandboxes + other.sandboxes};
+}
+
 static int64_t share_of(uint64_t bytes)
 {
     return (int64_t)(bytes / 100 * HOST_SHARE_PERCENT / MIB * MIB);
@@ -42,6 +48,17 @@ Capacity *capacity_new(Cost total, const char *disk_path)
     *capacity =
         (Capacity){total, {0}, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, G_QUEUE_INIT};
     return capacity;
+}
+
+Cost capacity_total(const Capacity *capacity)
+{
+    return capacity->total;
+}
+
+size_t capacity_queued(Capacity *capacity)
+{
+    HOLD(&capacity->mutex);
+    return capacity->queue.length;
 }
 
 /* What there is too little of, or NULL. */

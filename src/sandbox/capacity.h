@@ -11,9 +11,13 @@ typedef struct {
 typedef struct Capacity Capacity;
 
 Cost cost_of(const Shape *shape);
+Cost cost_sum(Cost one, Cost other);
 
 /* Zeros in `total` are derived from the host, and from the file system of `disk_path`. */
 Capacity *capacity_new(Cost total, const char *disk_path);
+
+Cost capacity_total(const Capacity *capacity);
+size_t capacity_queued(Capacity *capacity);
 
 /* Takes room only if it is free now, and nobody is queueing. */
 bool capacity_try(Capacity *capacity, Cost cost);

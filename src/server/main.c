@@ -9,10 +9,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "api/call.h"
+#include "api/cluster/routing.h"
 #include "base/fd.h"
 #include "base/home.h"
 #include "base/text.h"
+#include "cluster/members.h"
 #include "policy/cluster_config.h"
 #include "sandbox/audit.h"
 #include "sandbox/custody.h"
@@ -25,6 +26,7 @@
 #define TCP_CONNECTIONS_MAX 4096
 /* Counted apart, so that strangers on TCP cannot keep the operator from killing a sandbox. */
 #define SOCKET_CONNECTIONS_MAX 2048
+#define PEER_CONNECTIONS_MAX 16384
 #define ON_DEMAND_IDLE_MS MINUTE_MS
 #define IDLE_CHECK_MS SECOND_MS
 #define RETIRE_WINDOW_MS (2 * SECOND_MS)
@@ -36,6 +38,7 @@ typedef struct {
     const Entrance *entrance;
     int fd;
     int connections_max;
+    void (*serve)(Service *service, const Entrance *entrance, int fd);
     atomic_int connections;
 } Listener;
 
@@ -48,7 +51,7 @@ static void *serve_connection(void *argument)
 {
     g_autofree Accepted *accepted = argument;
 
-    api_serve_connection(accepted->listener->service, accepted->listener->entrance, accepted->fd);
+    accepted->listener->serve(accepted->listener->service, accepted->listener->entrance, accepted->fd);
     accepted->listener->connections--;
     return NULL;
 }
@@ -70,6 +73,29 @@ static void accept_one(Listener *listener)
     }
     listener->connections--;
     g_free(accepted);
+}
+
+/* It goes on while the server stops, so that the others hear of that. */
+static void *accept_peers(void *argument)
+{
+    Listener *listener = argument;
+
+    for (;;)
+        if (wait_ready(wait_unbounded(), listener->fd, POLLIN, NULL))
+            accept_one(listener);
+    return NULL;
+}
+
+static bool join_cluster(Service *service, Entrance *entrance, GError **error)
+{
+    static Listener listener = {.connections_max = PEER_CONNECTIONS_MAX,
+                                .serve = cluster_serve_connection};
+
+    listener.service = service;
+    listener.entrance = entrance;
+    return (entrance->cluster = cluster_open(service, &listener.fd, error)) &&
+           thread_start(accept_peers, &listener, NULL, error) &&
+           cluster_join(entrance->cluster, error);
 }
 
 /* Returns when it is time to stop. SIGUSR1 asks a server that was started on demand to make way
@@ -133,6 +159,19 @@ static bool read_setup(const json_t *plan, ServiceSetup *setup, GError **error)
            (setup->config = config_parse(cursor_from_array(config), setup->config_name, error));
 }
 
+static bool prepare_node(ServiceSetup *setup, GError **error)
+{
+    if (setup->on_demand)
+        return fail(error, ERR_INVALID,
+                    "this machine's node is not running, and a node is not started on demand; see: "
+                    "nomad job status fumehood");
+    ids_set_home(cluster_node_name(setup->config));
+    for (Boundary boundary = 0; boundary < BOUNDARY_COUNT; boundary++)
+        if (!cluster_allows_tier(setup->config, boundary))
+            setup->host.lacks[boundary] = "cluster.tiers leaves it out";
+    return true;
+}
+
 static bool read_entrance(const json_t *plan, Entrance *entrance, GError **error)
 {
     const json_t *tcp = field_get(plan, "tcp");
@@ -156,16 +195,17 @@ static bool serve(GError **error)
 
     if (!plan || !read_setup(plan, &setup, error) || !read_entrance(plan, &entrance, error))
         return false;
-    if (setup.config->cluster)
-        ids_set_home(cluster_node_name(setup.config));
+    if (setup.config->cluster && !prepare_node(&setup, error))
+        return false;
     listeners[0].entrance = listeners[1].entrance = &entrance;
+    listeners[0].serve = listeners[1].serve = api_serve_connection;
     /* Nothing that this process starts may inherit its descriptors, or read its memory. */
     if (signal_fd < 0 || close_range(PLAN_FD, PLAN_FD_END - 1, CLOSE_RANGE_CLOEXEC) < 0 ||
         prctl(PR_SET_DUMPABLE, 0) < 0)
         return fail_errno(error, "cannot set the server up");
 
     Service *service = listeners[0].service = listeners[1].service = service_start(&setup, error);
-    if (!service)
+    if (!service || (setup.config->cluster && !join_cluster(service, &entrance, error)))
         return false;
 
     const char *url = json_to_string(field_get(plan, "url"));
@@ -177,8 +217,12 @@ static bool serve(GError **error)
 
     close(PLAN_FD_UNIX);
     close(PLAN_FD_TCP);
+    if (entrance.cluster)
+        cluster_leave(entrance.cluster);
     isolates_end(NULL, "the server was stopped");
     sandboxes_stop(service);
+    if (entrance.cluster)
+        cluster_linger();
     usage_stop();
     audit_finish(service);
     return true;

@@ -10,6 +10,7 @@ network, mount and pid namespaces of its own, and a link to a bridge. A test fil
 """
 
 import contextlib
+import hashlib
 import http.client
 import json
 import os
@@ -139,6 +140,14 @@ class Node(Server):
 
     def is_serving(self):
         return self.launcher_pid() and self.request("GET", "/health").status == 200
+
+    def states(self):
+        """Of every node, as this one sees it."""
+        reply = self.request("GET", "/v1/nodes")
+        return {each["node"]: each["state"] for each in reply.json()["nodes"]} if reply.status == 200 else {}
+
+    def is_home_of(self, id):
+        return id.endswith(hashlib.sha256(self.name.encode()).hexdigest()[:8])
 
     def output(self):
         """What fumehood has logged here."""
@@ -290,13 +299,26 @@ class Fleet:
         self.nomad("job", "run", "-detach", *options, REPO / "deploy/nomad/fumehood.nomad.hcl")
 
     def await_whole(self):
-        """Until every node that has a machine serves."""
+        """Until every node that has a machine serves, and sees all of those take sandboxes."""
         living = [node for node in self.nodes if node.machine]
         for node in living:
             try:
                 wait_until(node.is_serving, f"{node.name} serves", PATIENCE)
             except AssertionError as error:
                 raise AssertionError(f"{error}\n{node.output()}") from None
+        for node in living:
+            wait_until(
+                lambda node=node: all(node.states().get(each.name) == "ready" for each in living),
+                f"{node.name} sees the others",
+                PATIENCE,
+            )
+
+    def home(self, id):
+        """The node that an id names."""
+        return next(node for node in self.nodes if node.is_home_of(id))
+
+    def others(self, node):
+        return [each for each in self.nodes if each is not node]
 
     def cut(self, node):
         """Packets vanish, and nobody is told. The node's socket still works."""

@@ -23,6 +23,7 @@ typedef struct {
     Actor actor;
 
     bool over_tls;
+    bool is_survey; /* another node asks, to put a page together */
 } E2bCall;
 
 typedef enum {

@@ -48,6 +48,13 @@ static bool parse_token(const char *token, PageEntry *ret_last, GError **error)
     return true;
 }
 
+/* For another node: with its place in the order. */
+static json_t *placed(const PageEntry *entry)
+{
+    return json_pack("{sO sI ss}", "item", entry->item, "time_ms", (json_int_t)entry->time_ms, "id",
+                     entry->id);
+}
+
 bool respond_with_page(const E2bCall *call, GArray *entries, bool newest_first, GError **error)
 {
     const char *token = http_target_parameter(call->target, "nextToken");
@@ -59,18 +66,20 @@ bool respond_with_page(const E2bCall *call, GArray *entries, bool newest_first, 
         (token && !parse_token(token, &last, error)))
         return false;
 
+    /* With one more, another node can tell whether there is a next page. */
+    limit = MIN(limit, PAGE_SIZE_MAX) + call->is_survey;
     g_array_sort_with_data(entries, compare, &newest_first);
     for (guint i = 0; i < entries->len; i++) {
         const PageEntry *entry = &g_array_index(entries, PageEntry, i);
 
         if (last.id && compare(entry, &last, &newest_first) <= 0)
             continue;
-        if (last.id && json_array_size(page) == (size_t)MIN(limit, PAGE_SIZE_MAX)) {
+        if (last.id && json_array_size(page) == (size_t)limit) {
             g_autofree char *next = g_strdup_printf("%" PRId64 "-%s", last.time_ms, last.id);
             http_exchange_add_header(call->exchange, "X-Next-Token", next);
             break;
         }
-        json_array_append(page, entry->item);
+        json_array_append_new(page, call->is_survey ? placed(entry) : json_incref(entry->item));
         last = *entry;
     }
     return e2b_respond(call, 200, page, error);

@@ -1,5 +1,6 @@
 #include "api/e2b/routes.h"
 
+#include "api/cluster/routing.h"
 #include "api/e2b/lifecycle.h"
 #include "api/e2b/signature.h"
 #include "api/e2b/volumes.h"
@@ -97,7 +98,13 @@ static bool serve_route(const E2bCall *call, const E2bRoute *route, GError **err
            route->serve(call, error);
 }
 
-static bool serve_control(E2bCall call, GError **error)
+static Routed route_in_cluster(Call plain, const E2bCall *call, GError **error)
+{
+    plain.client = call->client;
+    return cluster_route(&plain, API_E2B, error);
+}
+
+static bool serve_control(const Call *plain, E2bCall call, GError **error)
 {
     const E2bRoute *route = find_route(CONTROL_PLANE, &call, error);
     const char *secret = header(&call, "X-API-Key");
@@ -118,7 +125,9 @@ static bool serve_control(E2bCall call, GError **error)
                                error))
             return false;
     }
-    return serve_route(&call, route, error);
+
+    Routed routed = key ? route_in_cluster(*plain, &call, error) : ROUTED_HERE;
+    return routed == ROUTED_HERE ? serve_route(&call, route, error) : routed == ROUTED_AWAY;
 }
 
 static bool check_token(const E2bCall *call, const E2bRoute *route, GError **error)
@@ -171,7 +180,8 @@ static E2bCall call_from(const Call *call)
                     call->client};
 
     made.client.caller = (Caller){.uid = -1}; /* a uid on the socket counts for nothing here */
-    made.over_tls = call->entrance->tls && !call->on_socket;
+    made.over_tls = call->over_tls;
+    made.is_survey = call->origin && call->origin->is_survey;
     return made;
 }
 
@@ -218,5 +228,5 @@ bool e2b_serve(const Call *plain, GError **error)
         return serve_by_headers(plain, id, header(&call, "E2b-Sandbox-Port") ?: "", error);
     if (route_matches(&(E2bRoute){.path = "files"}, &call))
         return serve_signed(call, error);
-    return serve_control(call, error);
+    return serve_control(plain, call, error);
 }

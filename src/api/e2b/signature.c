@@ -55,7 +55,7 @@ bool signature_check(const E2bCall *call, const Sandbox *sandbox, GError **error
            fail(error, ERR_UNAUTHENTICATED, "signature is already expired");
 }
 
-Sandbox *signature_find_sandbox(const E2bCall *call, GError **error)
+Sandbox *signature_look_up(const E2bCall *call)
 {
     g_autoptr(GPtrArray) sandboxes = registry_all(call->service->registry);
 
@@ -65,6 +65,15 @@ Sandbox *signature_find_sandbox(const E2bCall *call, GError **error)
         if (sandbox_takes_tokens(sandbox) && is_signed_by(call, sandbox))
             return sandbox_ref(sandbox);
     }
+    return NULL;
+}
+
+Sandbox *signature_find_sandbox(const E2bCall *call, GError **error)
+{
+    Sandbox *sandbox = signature_look_up(call);
+
+    if (sandbox)
+        return sandbox;
     /* It is refused whether or not that can be recorded. */
     ignore_result(
         record_bad_key(call->service->record, &(Actor){.client = call->client.address}, NULL));

@@ -18,7 +18,7 @@ MUST_CHECK bool serve_run_of(const Call *call, json_t *body, GError **error);
 Handler serve_key_create, serve_key_list, serve_key_revoke, serve_session_open, serve_approval_list,
     serve_approval_get, serve_approve, serve_deny, serve_proposal_create, serve_proposal_run,
     serve_agent_list, serve_policy_reload;
-Handler serve_health, serve_self, serve_pools;
+Handler serve_health, serve_self, serve_pools, serve_nodes;
 Handler serve_record, serve_record_checkpoint, serve_record_key, serve_record_report, serve_metrics;
 Handler serve_cdp_share, serve_cdp_connect, serve_view_share;
 Handler serve_console, serve_sandbox_samples;

@@ -1,3 +1,4 @@
+#include "api/cluster/routing.h"
 #include "api/native/lifecycle.h"
 #include "api/native/native.h"
 #include "api/native/redteam.h"
@@ -58,6 +59,7 @@ static const Route ROUTES[] = {
     {"DELETE", {"v1", "volumes", "*"}, serve_volume_remove, {"agent", "user"}},
     {"GET", {"v1", "usage"}, serve_usage, {"by", "since", "until", "agent", "user", "session"}},
     {"GET", {"v1", "pools"}, serve_pools},
+    {"GET", {"v1", "nodes"}, serve_nodes},
     {"GET", {"v1", "self"}, serve_self},
     {"POST", {"v1", "keys"}, serve_key_create},
     {"GET", {"v1", "keys"}, serve_key_list},
@@ -174,8 +176,11 @@ static bool serve_route(Call *call, const Route *route, const char *id, GError *
     if (!route->needs_no_key &&
         !client_take_token(call->service, &call->client, token, &user, error))
         return false;
-    return http_target_check_parameters(call->target, route->parameters, error) &&
-           route->serve(call, id, error);
+    if (!http_target_check_parameters(call->target, route->parameters, error))
+        return false;
+
+    Routed routed = route->needs_no_key ? ROUTED_HERE : cluster_route(call, API_NATIVE, error);
+    return routed == ROUTED_HERE ? route->serve(call, id, error) : routed == ROUTED_AWAY;
 }
 
 bool native_serve(Call *call, GError **error)

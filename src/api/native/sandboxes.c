@@ -1,4 +1,5 @@
 /* The routes that start, use and end sandboxes. */
+#include "api/cluster/routing.h"
 #include "api/native/channel.h"
 #include "api/native/fields.h"
 #include "api/native/isolate.h"
@@ -138,6 +139,9 @@ bool serve_sandbox_create(const Call *call, G_GNUC_UNUSED const char *id, GError
 bool serve_sandbox_list(const Call *call, G_GNUC_UNUSED const char *id, GError **error)
 {
     json_auto_t *body = json_pack("{so}", "sandboxes", sandbox_list(call->service, &call->client));
+
+    if (call->origin)
+        cluster_list_lost(call, field_get(body, "sandboxes"));
     return call_respond(call, 200, body, error);
 }
 
