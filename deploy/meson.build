@@ -3,6 +3,7 @@ top = meson.project_source_root()
 
 install_symlink('fumehood', pointing_to: '..' / private_dir / 'bin/fumehood', install_dir: 'bin')
 install_data('systemd/fumehood.service', install_dir: 'lib/systemd/system')
+install_subdir('nomad', install_dir: 'share/fumehood')
 install_data(top / 'README.md', top / 'CONTRIBUTING.md', top / 'LICENSE', install_dir: 'share/doc/fumehood')
 install_subdir(top / 'docs', install_dir: 'share/doc/fumehood')
 

@@ -69,7 +69,9 @@ paths:
             application/json:
               schema:
                 type: object
-                properties: {sandboxes: {type: array, items: {$ref: '#/components/schemas/Sandbox'}}}
+                properties:
+                  sandboxes: {type: array, items: {$ref: '#/components/schemas/Sandbox'}}
+                  unreachable: {$ref: '#/components/schemas/Unreachable'}
                 required: [sandboxes]
         default: {$ref: '#/components/responses/Error'}
   /v1/sandboxes/{id}:
@@ -353,7 +355,9 @@ paths:
             application/json:
               schema:
                 type: object
-                properties: {checkpoints: {type: array, items: {$ref: '#/components/schemas/Checkpoint'}}}
+                properties:
+                  checkpoints: {type: array, items: {$ref: '#/components/schemas/Checkpoint'}}
+                  unreachable: {$ref: '#/components/schemas/Unreachable'}
                 required: [checkpoints]
         default: {$ref: '#/components/responses/Error'}
   /v1/checkpoints/{id}:
@@ -525,7 +529,9 @@ paths:
             application/json:
               schema:
                 type: object
-                properties: {volumes: {type: array, items: {$ref: '#/components/schemas/Volume'}}}
+                properties:
+                  volumes: {type: array, items: {$ref: '#/components/schemas/Volume'}}
+                  unreachable: {$ref: '#/components/schemas/Unreachable'}
                 required: [volumes]
         default: {$ref: '#/components/responses/Error'}
   /v1/volumes/{name}:
@@ -575,7 +581,22 @@ paths:
                   by: {type: array, items: {type: string}}
                   usage: {type: array, items: {$ref: '#/components/schemas/Usage'}}
                   total: {$ref: '#/components/schemas/Usage'}
+                  unreachable: {$ref: '#/components/schemas/Unreachable'}
                 required: [since, until, by, usage, total]
+        default: {$ref: '#/components/responses/Error'}
+  /v1/nodes:
+    get:
+      operationId: listNodes
+      summary: List a cluster's nodes, as this one sees them; none outside a cluster
+      responses:
+        '200':
+          description: Done
+          content:
+            application/json:
+              schema:
+                type: object
+                properties: {nodes: {type: array, items: {$ref: '#/components/schemas/Node'}}}
+                required: [nodes]
         default: {$ref: '#/components/responses/Error'}
   /v1/pools:
     get:
@@ -1073,8 +1094,10 @@ components:
     Sandbox:
       type: object
       properties:
+        node: {type: string, description: In a cluster's list.}
         sandbox_id: {type: string}
-        state: {enum: [running, standby, paused, ended]}
+        state: {enum: [running, standby, paused, ended, unreachable, lost]}
+        reason: {type: string, description: Why it is unreachable or lost.}
         boundary: {$ref: '#/components/schemas/Boundary'}
         template: {type: string}
         agent: {type: string}
@@ -1115,6 +1138,7 @@ components:
     Checkpoint:
       type: object
       properties:
+        node: {type: string, description: In a cluster's list.}
         checkpoint_id: {type: string}
         name: {type: [string, 'null']}
         sandbox_id: {type: string}
@@ -1154,6 +1178,7 @@ components:
     Volume:
       type: object
       properties:
+        node: {type: string, description: In a cluster's list.}
         volume_id: {type: string}
         name: {type: string}
         agent: {type: string}
@@ -1187,6 +1212,26 @@ components:
       required: [running_seconds, standby_seconds, paused_seconds, cpu_seconds, memory_gib_seconds, standby_memory_gib_seconds,
         reserved_cpu_seconds, reserved_memory_gib_seconds, standby_reserved_cpu_seconds, standby_reserved_memory_gib_seconds,
         storage_gib_seconds, egress_bytes, calls]
+    Unreachable:
+      description: In a cluster, the nodes whose part is missing.
+      type: array
+      items: {type: string}
+    Room:
+      type: object
+      properties: {memory: {type: integer}, disk: {type: integer}, sandboxes: {type: integer}}
+      required: [memory, disk, sandboxes]
+    Node:
+      type: object
+      properties:
+        node: {type: string}
+        state: {enum: [ready, closed, stopped, unreachable, lost]}
+        id_suffix: {type: string}
+        tiers: {type: array, items: {$ref: '#/components/schemas/Boundary'}}
+        templates: {type: array, items: {type: string}}
+        total: {$ref: '#/components/schemas/Room'}
+        used: {$ref: '#/components/schemas/Room'}
+        queued: {type: integer}
+      required: [node, state, id_suffix, tiers, templates, total, used, queued]
     Pool:
       type: object
       properties:

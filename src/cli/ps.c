@@ -22,9 +22,14 @@ static const Usage USAGE = {
 static const Column COLUMNS[] = {SANDBOX_COLUMNS, {0}};
 static const Column CLUSTER_COLUMNS[] = {SANDBOX_COLUMNS, {"NODE", "node"}, {0}};
 static const Column NODE_COLUMNS[] = {
-    {"NODE", "node"},     {"STATE", "state"},           {"SANDBOXES", "sandboxes"},
-    {"MEMORY", "memory"}, {"IDS END IN", "id_suffix"},  {"TIERS", "tiers"},
-    {"TEMPLATES", "templates"}, {0},
+    {"NODE", "node"},
+    {"STATE", "state"},
+    {"SANDBOXES", "sandboxes"},
+    {"MEMORY", "memory"},
+    {"IDS END IN", "id_suffix"},
+    {"TIERS", "tiers"},
+    {"TEMPLATES", "templates"},
+    {0},
 };
 
 static json_t *join_words(const json_t *words)
@@ -50,12 +55,12 @@ static void print_nodes(const json_t *nodes)
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         json_t *node = json_array_get(nodes, i);
 
-        json_object_update_new(
-            node,
-            json_pack("{so so so so}", "sandboxes", share(node, "sandboxes", units_format_count),
-                      "memory", share(node, "memory", units_format_size), "tiers",
-                      join_words(field_get(node, "tiers")), "templates",
-                      join_words(field_get(node, "templates"))));
+        json_object_update_new(node,
+                               json_pack("{so so so so}", "sandboxes",
+                                         share(node, "sandboxes", units_format_count), "memory",
+                                         share(node, "memory", units_format_size), "tiers",
+                                         join_words(field_get(node, "tiers")), "templates",
+                                         join_words(field_get(node, "templates"))));
     }
     print_table(NODE_COLUMNS, nodes);
 }
@@ -67,9 +72,9 @@ int ps_command(int argc, char **argv)
     json_auto_t *reply = NULL;
 
     if (!arguments_parse(&arguments, &USAGE, argc, argv, &error) ||
-        !(reply = client_call("GET",
-                              argument(&arguments, "--nodes") ? "/v1/nodes" : "/v1/sandboxes", NULL,
-                              &error)))
+        !(reply =
+              client_call("GET", argument(&arguments, "--nodes") ? "/v1/nodes" : "/v1/sandboxes",
+                          NULL, &error)))
         return exit_refused(error);
     if (argument(&arguments, "--json"))
         print_json(reply);

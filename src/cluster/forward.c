@@ -41,8 +41,8 @@ static bool await_input(Member *member, Stream *link, Wait wait, bool is_first, 
 
         /* A request that has not even arrived has nothing to lose. */
         int64_t silent_since = member_look(member).silent_since;
-        if (silent_since && (now_ms() - silent_since >= CUT_PATIENCE_MS ||
-                             (is_first && !link_is_delivered(link))))
+        if (silent_since &&
+            (now_ms() - silent_since >= CUT_PATIENCE_MS || (is_first && !link_is_delivered(link))))
             return fail(error, ERR_TIMEOUT, "it has gone silent");
     }
 }
@@ -156,8 +156,8 @@ static bool pass_reply(Hop *hop, const HttpHead *reply, GError **error)
 {
     HttpFraming framing = http_response_framing(reply, hop->request->method);
     HttpBodyReader content = http_body_reader(hop->link, framing);
-    bool is_small = content.done ||
-                    (framing.kind == HTTP_BODY_LENGTH && framing.length <= SMALL_BODY_SIZE);
+    bool is_small =
+        content.done || (framing.kind == HTTP_BODY_LENGTH && framing.length <= SMALL_BODY_SIZE);
     g_autoptr(GByteArray) whole =
         is_small ? http_body_read_all(&content, SMALL_BODY_SIZE, while_moving(hop), error) : NULL;
 
@@ -236,8 +236,8 @@ static Delivery deliver(const Peer *peer, HttpExchange *exchange, const Origin *
     g_auto(Hop) hop = {peer, exchange, http_exchange_request(exchange),
                        .wanted = wait_or_hangup(wait_unbounded(), http_exchange_fd(exchange))};
     HttpFraming framing = http_request_framing(hop.request);
-    bool is_small = framing.kind != HTTP_BODY_CHUNKED &&
-                    framing.length <= (to_guest ? 0 : SMALL_BODY_SIZE);
+    bool is_small =
+        framing.kind != HTTP_BODY_CHUNKED && framing.length <= (to_guest ? 0 : SMALL_BODY_SIZE);
     g_autoptr(GError) problem = NULL;
 
     hop.body_waits = !is_small && !http_exchange_holds_body(exchange);

@@ -276,8 +276,7 @@ bool cluster_join(Cluster *cluster, GError **error)
     if (!thread_start(watch_catalogue, cluster, NULL, error))
         return false;
     while (!all_were_tried(cluster) &&
-           condition_wait_until(&cluster->probed, &cluster->mutex,
-deadline))
+           condition_wait_until(&cluster->probed, &cluster->mutex, deadline))
         continue;
     return true;
 }

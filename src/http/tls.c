@@ -226,9 +226,8 @@ char *tls_client_name_under(const Stream *stream, const char *domain, GError **e
 {
     Tls *tls = stream_layer_state(stream);
     HOLD(&tls->mutex);
-    X509 *shown = SSL_get_verify_result(tls->ssl) == X509_V_OK
-                      ? SSL_get0_peer_certificate(tls->ssl)
-                      : NULL;
+    X509 *shown =
+        SSL_get_verify_result(tls->ssl) == X509_V_OK ? SSL_get0_peer_certificate(tls->ssl) : NULL;
     GENERAL_NAMES *names = shown ? X509_get_ext_d2i(shown, NID_subject_alt_name, NULL, NULL) : NULL;
     g_autofree char *suffix = g_strconcat(".", domain, NULL);
     char *found = NULL;

@@ -51,7 +51,8 @@ static void *serve_connection(void *argument)
 {
     g_autofree Accepted *accepted = argument;
 
-    accepted->listener->serve(accepted->listener->service, accepted->listener->entrance, accepted->fd);
+    accepted->listener->serve(accepted->listener->service, accepted->listener->entrance,
+                              accepted->fd);
     accepted->listener->connections--;
     return NULL;
 }

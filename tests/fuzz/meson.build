@@ -27,6 +27,7 @@ fuzz_targets = {
   'opening': [gate],
   'packet': [gate],
   'path': [gate],
+  'peer': [cluster],
   'qmp': [engine],
   'questions': [stand_ins],
   'record': [record],

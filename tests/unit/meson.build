@@ -14,6 +14,7 @@ unit_tests = {
   'matching': [policy],
   'never_gains': [policy],
   'people': [policy],
+  'placement': [cluster],
   'record': [record],
   'remote': [policy],
   'save_watch': [base, declare_dependency(sources: '../../src/launcher/save_watch.c')],

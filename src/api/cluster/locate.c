@@ -57,9 +57,10 @@ static Routed disown(const Trip *trip, GError **error)
     HttpExchange *exchange = trip->call->exchange;
     Cursor body = {0};
 
-    return routed_away_if((http_header_get(trip->request, "Expect") ||
-                           http_exchange_hold_body(exchange, BODY_HELD_MAX, &body, error)) &&
-                          http_exchange_respond(exchange, STATUS_NOT_THERE, NULL, (Cursor){0}, error));
+    return routed_away_if(
+        (http_header_get(trip->request, "Expect") ||
+         http_exchange_hold_body(exchange, BODY_HELD_MAX, &body, error)) &&
+        http_exchange_respond(exchange, STATUS_NOT_THERE, NULL, (Cursor){0}, error));
 }
 
 /* Nobody can tell a dead node from one that is cut off, so "lost" is never final. */
@@ -121,8 +122,8 @@ static bool look_further(Search *search, Delivery delivery, GError **error)
     }
 
     const char *silent = delivery == DELIVERY_UNSENT ? search->peer.name : NULL;
-    if ((holder || silent) && moving_take(call->service, search->id, holder ?: silent,
-                                          call->client.hangup_fd, &problem))
+    if ((holder || silent) &&
+        moving_take(call->service, search->id, holder ?: silent, call->client.hangup_fd, &problem))
         search->routed = ROUTED_HERE;
     else if (error_is(problem, ERR_CONFLICT))
         return true;

@@ -7,10 +7,10 @@ static bool serve_status(const Call *call, GError **error)
 {
     g_autoptr(HttpTarget) target =
         http_target_parse(http_exchange_request(call->exchange)->target, error);
-    json_auto_t *status = target ? status_describe(call->service,
-                                                   cluster_is_leaving(call->entrance->cluster),
-                                                   http_target_parameter(target, STATUS_SEEN))
-                                 : NULL;
+    json_auto_t *status =
+        target ? status_describe(call->service, cluster_is_leaving(call->entrance->cluster),
+                                 http_target_parameter(target, STATUS_SEEN))
+               : NULL;
 
     return status && call_respond(call, 200, status, error);
 }

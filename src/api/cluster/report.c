@@ -1,7 +1,7 @@
 /* The cluster's report. Each node verifies its own chain and writes its own page, in which all
  * guest text is escaped. This binds those pages into one, under a verdict on them all. */
-#include "api/cluster/routers.h"
 #include "record/report.h"
+#include "api/cluster/routers.h"
 
 typedef struct {
     Cursor head, body;
@@ -26,7 +26,8 @@ static bool take_page(const Answer *answer, Page *ret_page)
 /* Every page has the same anchors, and a quotation mark in text is escaped. */
 static void append_section(GString *html, guint number, const char *name, const Page *page)
 {
-    g_autoptr(GString) body = g_string_new_len((const char *)page->body.data, (gssize)page->body.size);
+    g_autoptr(GString) body =
+        g_string_new_len((const char *)page->body.data, (gssize)page->body.size);
     g_autofree char *id = g_strdup_printf(" id=\"node%u-", number);
     g_autofree char *link = g_strdup_printf(" href=\"#node%u-", number);
     g_autofree char *title = g_strdup_printf("<h1>Node %s</h1>", name);
@@ -67,7 +68,9 @@ static char *bind_pages(const GArray *answers, bool knows_all)
         "and has its own part below.</p></header>\n<div class=\"verdict\"><p><b>%s</b></p>"
         "<ul>%s</ul></div>\n%s</body>\n</html>\n",
         (int)head.size, head.data ? (const char *)head.data : "",
-        !is_verified ? "<body class=\"broken\">" : is_whole ? REPORT_VERIFIED_MARK : REPORT_INCOMPLETE_MARK,
+        !is_verified ? "<body class=\"broken\">"
+        : is_whole   ? REPORT_VERIFIED_MARK
+                     : REPORT_INCOMPLETE_MARK,
         !is_verified ? "A node's record FAILED verification. Do not rely on this report."
         : is_whole   ? "Every node's record passed verification."
                      : "This report is INCOMPLETE: not every node answered.",

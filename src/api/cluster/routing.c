@@ -110,7 +110,10 @@ static Routed follow(const Way *ways, Trip *trip, GError **error)
 
 static Trip trip_for(const Call *call, Api api)
 {
-    Trip trip = {call, call->entrance->cluster, api, http_exchange_request(call->exchange),
+    Trip trip = {call,
+                 call->entrance->cluster,
+                 api,
+                 http_exchange_request(call->exchange),
                  {.uid = call->uid, .over_tls = call->over_tls}};
 
     g_strlcpy(trip.origin.address, call->client.address, sizeof trip.origin.address);
@@ -150,7 +153,8 @@ Routed cluster_route(const Call *call, Api api, GError **error)
         return ROUTED_HERE;
 
     Trip trip = trip_for(call, api);
-    return in_e2b_terms(&trip, follow(call->origin ? PASSED_ON : BY_CALLER, &trip, error), false, error);
+    return in_e2b_terms(&trip, follow(call->origin ? PASSED_ON : BY_CALLER, &trip, error), false,
+                        error);
 }
 
 bool find_home(const Trip *trip, const char *text, Peer *ret_peer)

@@ -26,7 +26,8 @@ bool need_for(const Trip *trip, const GArray *peers, Ask ask, Need *ret_need)
     const Caller *caller = &trip->call->client.caller;
     const char *name = template_canonical_name(ask.template ?: "base");
     bool is_built_in = !ask.isolate_language && template_is_built_in(name);
-    g_autoptr(Template) template = is_built_in ? catalog_load(service->catalog, "", name, NULL) : NULL;
+    g_autoptr(Template) template =
+        is_built_in ? catalog_load(service->catalog, "", name, NULL) : NULL;
     json_auto_t *groups = g_strcmp0(caller->user_source, "oidc") == 0
                               ? store_groups_get(service->store, caller->user, NULL)
                               : NULL;
@@ -43,7 +44,9 @@ bool need_for(const Trip *trip, const GArray *peers, Ask ask, Need *ret_need)
     Shape shape = {grant ? grant->boundary : 0, .limits = grant ? grant->limits : (Limits){0}};
     if (!grant && !policy_resolve_tier(&facts, ask.tier, &shape.boundary, NULL))
         return false;
-    *ret_need = (Need){shape.boundary, is_built_in ? name : NULL, grant ? cost_of(&shape) : (Cost){0}};
+    *ret_need =
+        (Need){shape.boundary, is_built_in && !boundary_is_bare(shape.boundary) ? name : NULL,
+               grant ? cost_of(&shape) : (Cost){0}};
     return true;
 }
 
@@ -127,7 +130,7 @@ static Routed place(const Trip *trip, const Start *start, GError **error)
     /* Passing such a call on would cost more than running it. */
     if (need.boundary == BOUNDARY_ISOLATE && !service->host.lacks[BOUNDARY_ISOLATE])
         return ROUTED_HERE;
-    if (!need.template && need.boundary != BOUNDARY_ISOLATE && !service->facts->storage)
+    if (!need.template && !boundary_is_bare(need.boundary) && !service->facts->storage)
         return route_to_builder(trip, start->ask.agent, error);
 
     need.affinity = start->affinity;
@@ -143,8 +146,8 @@ static bool follow_volumes(const Trip *trip, const json_t *mounts, Start *start,
     const char *name = text_of(json_array_get(mounts, 0), "name");
 
     start->held = "the volume";
-    return !name ||
-           find_volume(trip, (Wanted){name, start->ask.agent, start->ask.user}, &start->holder, error);
+    return !name || find_volume(trip, (Wanted){name, start->ask.agent, start->ask.user},
+                                &start->holder, error);
 }
 
 Routed route_run(const Trip *trip, GError **error)
@@ -239,7 +242,8 @@ Routed route_mcp(const Trip *trip, GError **error)
     if (g_strcmp0(message.name, "browser") == 0)
         start.ask.template = "browser";
 
-    Routed routed = id ? route_to_sandbox(trip, id, false, &problem) : place(trip, &start, &problem);
+    Routed routed =
+        id ? route_to_sandbox(trip, id, false, &problem) : place(trip, &start, &problem);
     if (routed != ROUTED_FAILED)
         return routed;
 

@@ -90,8 +90,8 @@ static int compare_by(const void *one, const void *other, void *fields)
     for (size_t i = 0; !order && i < json_array_size(fields); i++) {
         const char *field = json_string_value(json_array_get(fields, i));
 
-        order = strcmp(text_of(*(json_t *const *)one, field),
-                       text_of(*(json_t *const *)other, field));
+        order =
+            strcmp(text_of(*(json_t *const *)one, field), text_of(*(json_t *const *)other, field));
     }
     return order;
 }
