@@ -125,12 +125,22 @@ static bool inherit_limits(Limits *asked, Limits fixed, GError **error)
                 "give none");
 }
 
-/* The copy belongs to the original's owner. It ends with the key that asked for it, if one did. */
-static Client owner_for_copy(const Snapshot *snapshot, const Client *client, Role role,
-                             SandboxRequest *request)
+static bool is_revoked(Service *service, const char *key_id)
+{
+    bool revoked = false;
+
+    return key_id && store_key_is_revoked(service->store, key_id, &revoked, NULL) && revoked;
+}
+
+/* The copy belongs to the original's owner. It ends with the key that asked for it or, if none did,
+ * with the original's. An operator can still look into what a revoked key left. */
+static Client owner_for_copy(Service *service, const Snapshot *snapshot, const Client *client,
+                             Role role, SandboxRequest *request)
 {
     request->asker = client;
     request->key_id = client->caller.key_id ?: snapshot->owner.key_id;
+    if (!client->caller.key_id && role == ROLE_OPERATOR && is_revoked(service, request->key_id))
+        request->key_id = NULL;
     return (Client){terms_caller(snapshot->terms, role), client->address, client->hangup_fd};
 }
 
@@ -159,7 +169,7 @@ Sandbox *sandbox_start_from(Service *service, const Client *client, Snapshot *ch
     g_autofree char *id = request.id ? g_strdup(request.id) : random_homed_id();
     json_auto_t *env = environment_for_copy(checkpoint, id);
     g_auto(Source) source = {snapshot_ref(checkpoint)};
-    Client as_owner = owner_for_copy(checkpoint, client, grant->role, &request);
+    Client as_owner = owner_for_copy(service, checkpoint, client, grant->role, &request);
 
     /* Rights are asked for anew, and what vouched for the original's user does not for these. */
     if (as_owner.caller.user && !client->caller.user && grant->role != ROLE_OPERATOR)
@@ -178,7 +188,7 @@ static Fork start_fork(Service *service, const Client *client, Role role, Source
                        int64_t timeout_ms)
 {
     SandboxRequest request = terms_request(source->snapshot->terms);
-    Client owner = owner_for_copy(source->snapshot, client, role, &request);
+    Client owner = owner_for_copy(service, source->snapshot, client, role, &request);
     g_autofree char *id = random_homed_id();
     json_auto_t *env = environment_for_copy(source->snapshot, id);
     Fork copy = {0};

@@ -189,3 +189,17 @@ def test_a_start_command_runs_once_and_a_snapshot_keeps_its_template(make_server
     assert drawn(one) == built
     server.kill(one)
     wait_until(lambda: not saved(server), "the template's memory has been collected")
+
+
+def test_an_operator_can_start_from_a_revoked_keys_checkpoint(server):
+    made = server.expect(201, "POST", "/v1/keys", {"agent": "suspect"})
+    sandbox = server.create(key=made["key"])
+    sh(server, sandbox, "echo evidence >note")
+    checkpoint = cli(server, "checkpoint", "create", sandbox, "seen").strip()
+    server.expect(204, "DELETE", f"/v1/keys/{made['id']}")
+
+    assert b"revoked" in server.cli("create", "--from", checkpoint, env={"FUMEHOOD_API_KEY": made["key"]}).stderr
+    copy = cli(server, "create", "--from", checkpoint).strip()
+    assert sh(server, copy, "cat note") == "evidence\n"
+    server.kill(copy)
+    cli(server, "checkpoint", "remove", checkpoint)
