@@ -1,5 +1,6 @@
 #include "sandbox/holding.h"
 
+#include "base/home.h"
 #include "sandbox/cargo.h"
 #include "sandbox/drain.h"
 #include "sandbox/registry.h"
@@ -65,6 +66,8 @@ const char *holding_find_tie(const Service *service, const json_t *terms)
 {
     const json_t *headers = field_get(terms, "headers");
 
+    if (!id_home(terms_text(terms, "sandbox_id") ?: ""))
+        return "it cannot move to another node, as it is from before this one joined the cluster";
     if (json_array_size(field_get(terms, "volumes")) > 0)
         return "it cannot move to another node, as its volumes are on this one";
     for (size_t i = 0; i < json_array_size(headers); i++) {
@@ -196,12 +199,18 @@ static bool fail_moved(const Sandbox *sandbox, const json_t *value, GError **err
                 terms_text(value, "node"));
 }
 
-static bool withdraw(json_t **value, void *paused, GError **error)
+/* It always writes, so that an offer which Nomad did not answer cannot land afterwards. */
+static bool withdraw(json_t **value, void *context, GError **error)
 {
+    Sandbox *paused = context;
+
     if (holding_drop_if_stale(paused, &(Fact){.value = *value}))
         return fail_moved(paused, *value, error);
-    if (*value)
-        json_object_set_new(*value, "on_offer", json_false());
+    if (!*value && !holding_may_move(paused))
+        return true;
+    *value = *value ?: json_pack("{ss s{}}", "node", paused->service->facts->node, "stale");
+    json_object_update_new(*value, json_pack("{sb sI}", "on_offer", false, "resumes",
+                                             json_integer_value(field_get(*value, "resumes")) + 1));
     return true;
 }
 

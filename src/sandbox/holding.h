@@ -1,6 +1,6 @@
 /* The holder's side of moving.h. A sandbox's fact is
  *
- *   {"node", "stale": {NODE: true}, "on_offer", "description"?, "cargo"?, "ended"?}
+ *   {"node", "stale": {NODE: true}, "on_offer", "resumes"?, "description"?, "cargo"?, "ended"?}
  *
  * "stale" has the nodes that it was taken from, and that may still have a copy. For their sake the
  * fact outlasts the sandbox, as "ended", until each has dropped that copy. */

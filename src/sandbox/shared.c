@@ -157,6 +157,8 @@ static json_t *describe_policy(const Service *service, const Config *config)
 
 static bool fetch_policy(Service *service, GError **error)
 {
+    static pthread_mutex_t fetching = PTHREAD_MUTEX_INITIALIZER; /* or an older read could win */
+    HOLD(&fetching);
     g_auto(Fact) fact = {0};
 
     if (!fact_read(service->facts, WATCHED POLICY, &fact, error))

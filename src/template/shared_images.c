@@ -9,8 +9,9 @@
 #include "wire/launch.h"
 
 #define IMAGES "images/"
-#define BUILT_IN "built-in/" /* and then hashes of a template's name and of a digest that it has \
-                              */
+#define BUILT_IN                                                                    \
+    "built-in/" /* and then hashes of a template's name and of a digest that it has \
+                 */
 #define DAY_MS (24 * HOUR_MS)
 #define UNUSED_DAYS_KEPT 2
 #define SHORT_HASH_LENGTH 24
@@ -147,7 +148,7 @@ static bool receive(Facts *facts, const Fact *fact, const char *digest, int fd, 
     if (!fact->value)
         return fail(error, ERR_UNAVAILABLE,
                     "this node lacks it, and so does the storage; if it is built in, run here: "
-                    "sudo scripts/setup NAME");
+                    "sudo fumehood setup NAME");
     if (!parcel_fetch(facts->storage, field_get(fact->value, "parcel"), fd, error))
         return false;
 

@@ -251,12 +251,13 @@ class Fleet:
             *(f"-s3.localSocket={data}/s3.sock", f"-filer.localSocket={data}/filer.sock"),
         )
 
-    def s3(self, method, path=""):
+    def s3(self, method, path="", body=None):
         """The status and body of a signed request about the bucket."""
         command = ["curl", "-sq", "--noproxy", "*", "-X", method, "-w", "%{http_code}", "--aws-sigv4"]
         command += ["aws:amz:us-east-1:s3", "-u", f"{ACCESS_KEY}:{SECRET_KEY}"]
         command += ["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", f"http://{HUB}:{S3_PORT}/{BUCKET}{path}"]
-        output = subprocess.run(command, capture_output=True).stdout
+        command += ["--data-binary", "@-", "-H", "Content-Type: application/octet-stream"] if body else []
+        output = subprocess.run(command, input=body, capture_output=True).stdout
         return int(output[-3:]), output[:-3]
 
     def _make_bucket(self):

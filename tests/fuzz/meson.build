@@ -26,6 +26,7 @@ fuzz_targets = {
   'dns': [gate],
   'opening': [gate],
   'packet': [gate],
+  'parcel': [store],
   'path': [gate],
   'peer': [cluster],
   'qmp': [engine],
