@@ -8,7 +8,7 @@ import bare
 import rig
 
 CALLERS = 2 * len(os.sched_getaffinity(0))
-RUNS_PER_CALLER = 8
+RUNS_PER_CALLER = 15
 BURST = 50
 POOL_SIZE = 4
 LIMITS = {"memory": "128M", "disk": "128M"}  # so that a whole burst is admitted at once
@@ -25,7 +25,7 @@ def together(callers: int, actions: list[Callable[[], object]]) -> list[float]:
 
 
 def main() -> None:
-    options = rig.options(__doc__, rounds=2)
+    options = rig.options(__doc__, rounds=3)
     config = {"pools": [{"template": "base", "tier": "gvisor", "size": POOL_SIZE, "limits": LIMITS}]}
     count = CALLERS * RUNS_PER_CALLER
     with rig.isolated() as scratch, rig.Server(scratch / "server", config) as server:
@@ -53,7 +53,7 @@ def main() -> None:
             runs = theirs(how_many)
             yield THEIRS, rig.timed(lambda: together(CALLERS, runs)) / how_many
             runs = ours(how_many)
-            yield OURS, rig.timed(lambda: (together(CALLERS, runs), recover())) / how_many
+            yield OURS, (rig.timed(lambda: together(CALLERS, runs)) + rig.timed(recover)) / how_many
 
         samples = rig.take_turns(options.rounds, turns)
         samples[THEIR_BURST] = together(BURST, theirs(BURST))

@@ -210,7 +210,9 @@ def report(samples: Samples, targets: list[Target], as_json: bool, figures: Iter
         for name, values in samples.items()
     }
     ratios = [
-        Figure(each.path, paths[each.path]["p50_ms"] / paths[each.baseline]["p50_ms"], f"x {each.baseline}", each.at_most)
+        Figure(
+            each.path, paths[each.path]["p50_ms"] / paths[each.baseline]["p50_ms"], f"x {each.baseline}", each.at_most
+        )
         for each in targets
     ]
     result = {

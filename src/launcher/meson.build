@@ -15,6 +15,8 @@ launcher_sources = files(
   'isolate.c',
   'jail.c',
   'keeper.c',
+  'keeper_build.c',
+  'keeper_requests.c',
   'kept.c',
   'link.c',
   'main.c',

@@ -20,8 +20,8 @@ typedef struct {
     Boundary boundary;
     Limits limits; /* the configuration's, else the template's; fixed once `has_started` */
     bool has_started;
-    GQueue ready;   /* of Pooled * */
-    guint starting; /* machines that hold capacity, and are not ready yet */
+    GQueue ready;     /* of Pooled * */
+    guint starting;   /* machines that hold capacity, and are not ready yet */
     bool has_run_dry; /* since it was last full */
     int64_t next_start, failure_retry_ms;
 } Pool;
