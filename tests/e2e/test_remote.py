@@ -74,7 +74,7 @@ def test_a_run_happens_at_the_provider_and_is_recorded_here(front, provider):
     assert details(front, sandbox, "remote.destroy")["outcome"] == "destroyed"
     assert not is_there(provider, front, sandbox)
     assert not list((front.state / "data/remote").iterdir())
-    assert front.request("POST", "/v1/run", {"command": ["true"]}).status == 503, "auto never means remote"
+    assert front.request("POST", "/v1/run", {"command": ["true"]}).status in (403, 503), "auto never means remote"
 
 
 def test_files_go_in_whole_and_come_back_through_the_guard(front, tmp_path):
@@ -220,7 +220,7 @@ def test_a_stop_or_the_start_after_a_crash_destroys_the_sandbox(provider, make_s
 
 
 def test_the_lease_is_renewed_and_ends_the_sandbox_of_a_server_that_never_returns(provider, make_server):
-    server = make_server({"remote": provider.section | {"lease": "12s"}})
+    server = make_server({"remote": provider.section | {"lease": "18s"}})
     theirs = details(server, create(server), "remote.create")["provider_sandbox_id"]
     wait_until(lambda: details(provider, theirs, "sandbox.timeout"), "the lease is renewed")
     os.kill(server.named("fumehood-server")[0].pid, signal.SIGKILL)

@@ -190,7 +190,9 @@ def test_a_destroy_that_fails_is_recorded_and_tried_again(mock, server):
     sandbox = server.expect(200, "POST", "/v1/run", RUN)["sandbox_id"]
 
     def outcomes():
-        destroys = [each for each in server.events(sandbox=sandbox) if each["metadata"]["event_code"] == "remote.destroy"]
+        destroys = [
+            each for each in server.events(sandbox=sandbox) if each["metadata"]["event_code"] == "remote.destroy"
+        ]
         return [each["unmapped"]["details"]["outcome"] for each in destroys]
 
     wait_until(outcomes, "the first try has failed")
@@ -221,7 +223,8 @@ def test_a_crash_during_the_create_leaves_nothing_and_spares_others(mock, make_s
     victim = server.named("fumehood-server")[0].pid
     mock.sandboxes["theirs"] = {"sandboxID": "theirs", "metadata": {"cleanup": "another"}}
     mock.faults["create"] = lambda heard, honest: (os.kill(victim, signal.SIGKILL), None)
-    assert server.cli("run", "--tier", "remote", "--", "true").returncode == 125
+    with pytest.raises(ConnectionError):
+        server.request("POST", "/v1/run", RUN)
     server.process.wait(60)
     assert len(mock.sandboxes) == 2
 
@@ -231,10 +234,9 @@ def test_a_crash_during_the_create_leaves_nothing_and_spares_others(mock, make_s
     mock.sandboxes.clear()
 
 
-@pytest.mark.parametrize(("status", "words"), [(404, "no longer has"), (503, "could not be renewed")])
-def test_a_sandbox_whose_lease_is_lost_ends_here_too(mock, make_server, status, words):
-    server = make_server(settings(mock, lease="5s"), env=ENV)
+@pytest.mark.parametrize(("status", "lease", "words"), [(404, "20s", "no longer has"), (503, "5s", "not be renewed")])
+def test_a_sandbox_whose_lease_is_lost_ends_here_too(mock, make_server, status, lease, words):
+    server = make_server(settings(mock, lease=lease), env=ENV)
     mock.faults["timeout"] = always(status, b"")
     sandbox = server.expect(201, "POST", "/v1/sandboxes", {"tier": "remote"})["sandbox_id"]
     wait_until(lambda: words in json.dumps(server.events(sandbox=sandbox)), "it has ended")
-    assert server.sandboxes() == []

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import h11
 import pytest
+import typing_extensions
 from harness import BUILD, REPO, Server
 from mcp import StdioServerParameters
 from mcp_host import Host
@@ -34,6 +35,7 @@ class Laptop:
             shutil.copy(BUILD / name, root / "client")
         for package in (REPO / "clients/python/fumehood", Path(h11.__file__).parent):
             shutil.copytree(package, root / "python" / package.name)
+        shutil.copy(typing_extensions.__file__, root / "python")
         os.chown(self.work, NOBODY, NOBODY)
 
     def command(self, *words):
@@ -78,7 +80,9 @@ def test_the_command_line(place):
     assert sandbox in laptop.ok("fumehood", "ps")
 
     ours, theirs = pty.openpty()
-    with subprocess.Popen(laptop.command("fumehood", "shell", sandbox), env=laptop.env, stdin=theirs, stdout=theirs) as shell:
+    with subprocess.Popen(
+        laptop.command("fumehood", "shell", sandbox), env=laptop.env, stdin=theirs, stdout=theirs
+    ) as shell:
         os.close(theirs)
         shown = b""
         while b"$ " not in shown:
