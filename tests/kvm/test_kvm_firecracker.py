@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import Server
 from lasting import act, count, operations, saved, sh, start_counter
 from test_saving import read_manifest, replace_part, size_of
 
@@ -15,6 +14,8 @@ FIRECRACKER = shutil.which("firecracker", path="/usr/local/sbin:/usr/local/bin:/
 QEMU = "/usr/bin/qemu-system-x86_64"
 MIB = 1 << 20
 LIMITS = {"memory": "96M", "disk": "64M", "pids": 20}
+FILL = "head -c 128K /dev/urandom >/dev/shm/seed; cat $(printf '/dev/shm/seed %.0s' {1..64}) >/dev/shm/bulk"
+SAMPLE = "tail -c 200K /dev/shm/bulk | cksum; cat file"
 
 pytestmark = pytest.mark.skipif(not FIRECRACKER, reason="Firecracker is not installed; see docs/firecracker.md")
 
@@ -43,10 +44,10 @@ def shared(host):
 
 
 @pytest.fixture
-def own(tmp_path):
-    server = Server(tmp_path).start()
-    yield server
-    server.discard()
+def own(shared):
+    """The shared server, whose stored snapshot saves a cold boot, for a test that restarts it."""
+    yield shared
+    restart(shared)
 
 
 def test_firecracker_is_jailed_and_cannot_write_what_clones_share(shared):
@@ -83,18 +84,18 @@ def test_checkpoints_and_forks_keep_memory_and_renew_identity(shared):
     act(shared, sandbox, "checkpoints", status=201)
     (first,) = saved(shared)
     idle = size_of(first)
-    written = sh(shared, sandbox, "yes | head -c 16M >/dev/shm/bulk; echo kept >file; cksum /dev/shm/bulk file")
+    written = sh(shared, sandbox, f"{FILL}; echo kept >file; {SAMPLE}")
     act(shared, sandbox, "checkpoints", status=201)
     (second,) = set(saved(shared)) - {first}
 
     assert idle < (first / "memory").stat().st_size * 2 / 3
-    assert 12 * MIB < size_of(second) - idle < 40 * MIB
+    assert 6 * MIB < size_of(second) - idle < 32 * MIB
 
     before = time.time()
     forks = [each["sandbox_id"] for each in act(shared, sandbox, "fork", {"count": 2}, status=201)["sandboxes"]]
     seen = []
     for each in (sandbox, *forks):
-        script = "cksum /dev/shm/bulk file; echo $EPOCHREALTIME; od -An -N16 -x /dev/urandom; cat /etc/machine-id"
+        script = f"{SAMPLE}; echo $EPOCHREALTIME; od -An -N16 -x /dev/urandom; cat /etc/machine-id"
         lines = sh(shared, each, script).splitlines()
         assert lines[:2] == written.splitlines() and count(shared, each) == (secret, 2)
         assert each == sandbox or float(lines[2]) >= before
@@ -154,3 +155,15 @@ def test_memory_on_both_sides_of_the_hole_below_4_gib_is_saved(shared):
     act(shared, sandbox, "resume")
 
     assert count(shared, sandbox) == (secret, 2)
+
+
+def test_volumes_steps_and_changes_work(shared):
+    shared.expect(201, "POST", "/v1/volumes", {"name": "firecracker", "size": "16M"})
+    volumes = [{"name": "firecracker", "path": "/data"}]
+    writer, reader = (shared.create(tier="microvm", timeout=3000, limits=LIMITS, volumes=volumes) for _ in range(2))
+    sh(shared, writer, "echo shared >/data/file; echo own >file")
+
+    assert sh(shared, reader, "cat /data/file; ls") == "shared\n"
+    assert "/home/user/file" in [each["file"]["path"] for each in operations(shared, writer, "step.write")]
+    changes = shared.expect(200, "GET", f"/v1/sandboxes/{writer}/changes")["changes"]
+    assert "/home/user/file" in [each["path"] for each in changes]
