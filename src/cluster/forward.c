@@ -9,6 +9,7 @@
 
 #define SMALL_BODY_SIZE (64 * KIB)
 #define SILENCE_CHECK_MS (SECOND_MS / 2)
+#define DOUBT_MS (10 * SECOND_MS) /* a node that has missed one probe may only be busy */
 #define LINK_IDLE_MS (CUT_PATIENCE_MS + MINUTE_MS)
 
 typedef struct {
@@ -243,7 +244,7 @@ static Delivery deliver(const Peer *peer, HttpExchange *exchange, const Origin *
     hop.body_waits = !is_small && !http_exchange_holds_body(exchange);
     if (!hop.body_waits && !http_exchange_hold_body(exchange, SIZE_MAX, &hop.body, error))
         return DELIVERY_FAILED;
-    if (peer->silent_since)
+    if (peer->silent_since && now_ms() - peer->silent_since > DOUBT_MS)
         return DELIVERY_UNSENT;
     if ((hop.link = links_take(peer->links, &problem)))
         return converse(&hop, origin, to_guest, error);

@@ -28,6 +28,8 @@ static bool account_for_lost(Service *service, GError **error)
             (!record_request(service->record, &actor, "sandbox.end", details, NULL, error) ||
              !store_sandbox_remove(service->store, actor.sandbox_id, error)))
             return false;
+        if (!paused)
+            registry_note_lost(service->registry, actor.sandbox_id);
     }
     return lost != NULL;
 }

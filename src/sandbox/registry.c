@@ -12,6 +12,7 @@ struct Registry {
     pthread_cond_t emptied, turn_ended;
     GHashTable *by_id;
     GHashTable *turns; /* the ids whose turn somebody has */
+    GHashTable *lost;
     size_t unfreed;
     int64_t idle_since;
     bool stopping;
@@ -26,6 +27,7 @@ Registry *registry_new(void)
         PTHREAD_COND_INITIALIZER,
         PTHREAD_COND_INITIALIZER,
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)sandbox_unref),
+        g_hash_table_new(g_str_hash, g_str_equal),
         g_hash_table_new(g_str_hash, g_str_equal),
         .idle_since = now_ms()};
     return registry;
@@ -47,6 +49,16 @@ bool registry_remove(Registry *registry, Sandbox *sandbox)
 
     return g_hash_table_lookup(registry->by_id, sandbox->id) == sandbox &&
            g_hash_table_remove(registry->by_id, sandbox->id);
+}
+
+void registry_note_lost(Registry *registry, const char *id)
+{
+    g_hash_table_add(registry->lost, g_strdup(id));
+}
+
+bool registry_has_lost(const Registry *registry, const char *id)
+{
+    return g_hash_table_contains(registry->lost, id);
 }
 
 void registry_note_made(Registry *registry)

@@ -13,6 +13,9 @@ bool registry_remove(Registry *registry, Sandbox *sandbox);
 /* New references, with no question asked. A paused one has no machine. */
 GPtrArray *registry_all(Registry *registry);
 Sandbox *registry_look_up(Registry *registry, const char *id);
+/* Those that ran when the last server stopped abruptly. They are noted before any request. */
+void registry_note_lost(Registry *registry, const char *id);
+bool registry_has_lost(const Registry *registry, const char *id);
 /* These count every Sandbox but the paused, from before it starts until its books are closed. */
 void registry_note_made(Registry *registry);
 void registry_note_freed(Registry *registry);

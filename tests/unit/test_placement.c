@@ -4,7 +4,7 @@
 #define NODE_COUNT 10
 #define PEER(peers, index) (&g_array_index(peers, Peer, index))
 
-static const Need SMALL = {BOUNDARY_GVISOR, "base", {1, 1, 1}};
+static const Need SMALL = {BOUNDARY_GVISOR, "base", {2, 1, 1}};
 
 static GArray *new_peers(void)
 {
@@ -35,8 +35,8 @@ static void test_only_a_node_with_tier_template_and_room_is_chosen(void)
     PEER(peers, 5)->status.used.disk = 1000;
     PEER(peers, 6)->status.used.sandboxes = 1000;
     PEER(peers, 7)->status.queued = 1;
-    PEER(peers, 8)->status.total.memory = 0;
-    PEER(peers, 9)->status.used.memory = 999;
+    PEER(peers, 8)->status.total.memory = 1;
+    PEER(peers, 9)->status.used.memory = 998;
     for (int i = 0; i < ROUNDS; i++)
         g_assert_true(placement_choose(peers, &SMALL, NULL) == PEER(peers, 9));
 }
@@ -45,13 +45,10 @@ static void test_the_least_full_queues_it_when_all_are_full(void)
 {
     g_autoptr(GArray) peers = new_peers();
 
-    for (int i = 0; i < NODE_COUNT; i++)
-        PEER(peers, i)->status = (NodeStatus){.runs[BOUNDARY_GVISOR] = true,
-                                              " base ",
-                                              {9, 9, 9},
-                                              {9, 9, 9},
-                                              .queued = i != 4,
-                                              .takes_new = true};
+    for (int i = 0; i < NODE_COUNT; i++) {
+        PEER(peers, i)->status.used = PEER(peers, i)->status.total;
+        PEER(peers, i)->status.queued = i != 4;
+    }
     g_assert_true(placement_choose(peers, &SMALL, NULL) == PEER(peers, 4));
 }
 

@@ -5,6 +5,7 @@
 #include "sandbox/isolate.h"
 #include "sandbox/moving.h"
 #include "sandbox/registry.h"
+#include "store/facts.h"
 #include "wire/mcp.h"
 
 #define MOVES_REMEMBERED_MAX 100000
@@ -138,6 +139,11 @@ Routed route_to_sandbox(const Trip *trip, const char *id, bool to_guest, GError 
 {
     if (!id_is_valid(id) || is_here(trip->call, id))
         return ROUTED_HERE;
+    if (registry_has_lost(trip->call->service->registry, id)) {
+        error_set(error, ERR_NOT_FOUND, "sandbox %s is lost: its node %s stopped abruptly", id,
+                  trip->call->service->facts->node);
+        return ROUTED_FAILED;
+    }
     if (trip->call->origin)
         return disown(trip, error);
     if (!id_home(id)) /* from before its node was in a cluster */

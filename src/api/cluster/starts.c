@@ -5,7 +5,7 @@
 #include "api/native/fields.h"
 #include "api/native/isolate.h"
 #include "sandbox/code.h"
-#include "store/facts.h"
+#include "sandbox/shared.h"
 #include "store/sessions.h"
 
 #define NATIVE_BODY_SIZE_MAX (64 * MIB)
@@ -50,6 +50,18 @@ bool need_for(const Trip *trip, const GArray *peers, Ask ask, Need *ret_need)
     return true;
 }
 
+/* What has closed this node has most likely closed the others, and says more. */
+static Routed fail_to_place(const Trip *trip, GError **error)
+{
+    GError *cause = NULL;
+
+    if (error_is(*error, ERR_UNAVAILABLE) && !shared_is_ready(trip->call->service, &cause)) {
+        g_clear_error(error);
+        g_propagate_error(error, cause);
+    }
+    return ROUTED_FAILED;
+}
+
 Routed route_by_need(const Trip *trip, const Need *need, GError **error)
 {
     for (int tries = 0; tries < TRIES_MAX; tries++) {
@@ -57,7 +69,7 @@ Routed route_by_need(const Trip *trip, const Need *need, GError **error)
         const Peer *peer = placement_choose(peers, need, error);
 
         if (!peer)
-            return ROUTED_FAILED;
+            return fail_to_place(trip, error);
         member_promise(peer->member, need->cost);
         if (peer->is_self)
             return ROUTED_HERE;

@@ -333,4 +333,5 @@ def test_a_cut_link_loses_nothing_and_a_dead_node_loses_its_sandboxes(fleet, doo
     dead.boot()
     fleet.await_whole()
     assert listed(door, victim) == {}
-    assert "lost" in json.dumps(door.events(sandbox=victim.sandbox_id, event="sandbox.end"))
+    assert "lost: its node node2 stopped abruptly" in door.request("GET", f"/v1/sandboxes/{victim.sandbox_id}").message
+    assert not victim.is_running() and len(door.events(sandbox=victim.sandbox_id, event="sandbox.end")) == 1
