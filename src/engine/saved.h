@@ -50,7 +50,7 @@ json_t *saved_notes(const Saved *saved);
 MUST_CHECK Machine *engines_restore(Engines *engines, Saved *saved, const Shape *shape,
                                     int cancel_fd, char **ret_loss, GError **error);
 
-/* Bytes on disk; 0 if there is none. */
+/* Bytes on disk; negative if that cannot be measured. */
 int64_t saved_size(const char *name);
 void saved_remove(const char *name);
 /* The names of all. What a crash left half written is removed by engines_new. */

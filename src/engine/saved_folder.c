@@ -14,6 +14,7 @@
 #define NAME_LENGTH_MAX 200
 #define NOTES_SIZE_MAX (256 * MIB)
 #define TIDY_WAIT_MS MINUTE_MS
+#define REMOVE_RETRY_US 250000
 
 static bool is_name(const char *name)
 {
@@ -26,25 +27,57 @@ static char *path_of(const char *name, const char *suffix)
     return g_strconcat(SAVED_DIR "/", name, suffix, NULL);
 }
 
-static GStrv list(const char *path)
+/* NULL, with errno, if it cannot be read. That is not the same as empty. */
+static GStrv try_list(const char *path)
 {
     g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
-    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
 
-    for (const char *name = NULL; listing && (name = g_dir_read_name(listing));)
+    if (!listing)
+        return NULL;
+
+    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+    for (const char *name = NULL; (name = g_dir_read_name(listing));)
         g_strv_builder_add(names, name);
     return g_strv_builder_end(names);
 }
 
-static void remove_folder(const char *path)
+static GStrv list(const char *path)
 {
-    g_auto(GStrv) names = list(path);
+    return try_list(path) ?: g_new0(char *, 1);
+}
 
+/* Returns false if it is worth another try. */
+static bool try_remove_folder(const char *path)
+{
+    g_auto(GStrv) names = try_list(path);
+
+    if (!names)
+        return errno != EMFILE && errno != ENFILE;
     for (char **name = names; *name; name++) {
         g_autofree char *file = g_build_filename(path, *name, NULL);
         unlink(file);
     }
     rmdir(path);
+    return true;
+}
+
+static void *remove_later(void *argument)
+{
+    g_autofree char *path = argument;
+
+    do
+        g_usleep(REMOVE_RETRY_US);
+    while (!try_remove_folder(path));
+    return NULL;
+}
+
+/* Names are never used twice. What is still there at a stop, the next start removes. */
+static void remove_folder(const char *path)
+{
+    char *later = try_remove_folder(path) ? NULL : g_strdup(path);
+
+    if (later && !thread_start(remove_later, later, NULL, NULL))
+        g_free(later);
 }
 
 void saved_discard(const char *name)
@@ -65,9 +98,11 @@ void saved_remove(const char *name)
 int64_t saved_size(const char *name)
 {
     g_autofree char *path = path_of(name, "");
-    g_auto(GStrv) names = list(path);
+    g_auto(GStrv) names = try_list(path);
     int64_t size = 0;
 
+    if (!names)
+        return -1;
     for (char **each = names; *each; each++) {
         g_autofree char *file = g_build_filename(path, *each, NULL);
         struct stat status = {0};
@@ -127,9 +162,12 @@ static bool write_file(int folder_fd, const char *name, const char *text, GError
 /* The disk writes each part while it is being hashed. */
 static json_t *checksum_parts(const char *draft, int draft_fd, GError **error)
 {
-    g_auto(GStrv) names = list(draft);
-    json_auto_t *parts = json_object();
+    g_auto(GStrv) names = try_list(draft);
 
+    if (!names)
+        return fail_errno_null(error, "cannot list its parts");
+
+    json_auto_t *parts = json_object();
     for (char **name = names; *name; name++) {
         auto_fd int fd = open_beneath(draft_fd, *name, O_RDONLY, 0, error);
 
@@ -147,14 +185,14 @@ static json_t *checksum_parts(const char *draft, int draft_fd, GError **error)
 
 static bool sync_files(const char *draft, int draft_fd)
 {
-    g_auto(GStrv) names = list(draft);
+    g_auto(GStrv) names = try_list(draft);
 
-    for (char **name = names; *name; name++) {
+    for (char **name = names; names && *name; name++) {
         auto_fd int fd = openat(draft_fd, *name, O_RDONLY | O_CLOEXEC);
         if (fd < 0 || fsync(fd) < 0)
             return false;
     }
-    return fsync(draft_fd) == 0;
+    return names && fsync(draft_fd) == 0;
 }
 
 bool saved_commit(const char *name, int draft_fd, json_t *manifest, const json_t *notes,

@@ -253,7 +253,9 @@ Snapshot *snapshot_take(Sandbox *sandbox, const SnapshotPlan *plan, GError **err
         return NULL;
 
     json_auto_t *description = describe(sandbox, plan, id, slot);
-    g_autoptr(Snapshot) snapshot = snapshot_new(service, description, error);
+    g_autoptr(Snapshot) snapshot = number_of(description, "size") < 0
+                                       ? fail_null(error, ERR_FAILED, "cannot measure the snapshot")
+                                       : snapshot_new(service, description, error);
     if (snapshot && (!is_kept || commit(service, snapshot, &room, error)))
         return g_steal_pointer(&snapshot);
     if (save.stay_still)
