@@ -76,18 +76,19 @@ shared_module('fumehood-redteam', redteam_sources, dependencies: redteam_needs, 
 shared_module('fumehood-tls', cli_tls_sources, dependencies: http_tls, name_prefix: '', kwargs: installed)
 executable('fumehood-changes', changes_main, dependencies: disk_reader, kwargs: installed)
 executable('fumehood-gate', gate_main, dependencies: gate, kwargs: installed)
-executable('fumehood-init', init_sources, base_sources, wire_sources, sensor_sources, ring_sources,
+init_program = executable('fumehood-init', init_sources, base_sources, wire_sources, sensor_sources, ring_sources,
            dependencies: init_needs, kwargs: installed,
            include_directories: source_root, c_args: '-fno-sanitize=all',
            link_args: ['-static-pie', '-Wl,--no-fatal-warnings', '-fno-sanitize=all', '-Wl,--strip-debug'])
 executable('fumehood-isolate', isolate_main, dependencies: isolate, kwargs: installed)
 executable('fumehood-launcher', launcher_sources, sensor_sources, dependencies: launcher_needs, kwargs: installed)
 executable('fumehood-remote', remote_main, dependencies: [remote, gate], kwargs: installed)
-executable('fumehood-server', 'src/server/main.c', dependencies: api, kwargs: installed)
+server_program = executable('fumehood-server', 'src/server/main.c', dependencies: api, kwargs: installed)
 executable('fumehood-tracer', tracer_main, dependencies: tracer, kwargs: installed)
 executable('fumehood-volume', volume_sources, dependencies: volume_needs, kwargs: installed)
 
 subdir('deploy')
+subdir('tests/faults')
 subdir('tests/unit')
 subdir('tests/fuzz')
 

@@ -15,6 +15,12 @@ CLONE_NEWNS = 0x20000
 CLONE_NEWNET = 0x40000000
 
 
+def pytest_addoption(parser):
+    parser.addoption("--every-step", action="store_true", help="test_faults.py: the whole matrix, not a selection")
+    parser.addoption("--fault-tier", default="gvisor", choices=TIERS, help="test_faults.py: the tier to break")
+    parser.addoption("--soak", type=int, default=60, help="test_soak.py, race_check.py: how many sandboxes")
+
+
 def pytest_configure():
     if os.geteuid() != 0 or not FUMEHOOD.exists():
         raise pytest.UsageError("these tests need root and a build; run: sudo scripts/test")

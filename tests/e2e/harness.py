@@ -118,11 +118,12 @@ class Server:
             "FUMEHOOD_CONFIG": str(self.config),
         } | (env or {})
         self.process = None
+        self.command = None  # in place of [FUMEHOOD], to serve with other programs
 
     def start(self, *options):
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [FUMEHOOD, "serve", "--listen", "127.0.0.1:0", *options],
+                [*(self.command or [FUMEHOOD]), "serve", "--listen", "127.0.0.1:0", *options],
                 env=self.env,
                 stdin=subprocess.DEVNULL,
                 stderr=log,
