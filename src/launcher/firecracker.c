@@ -31,27 +31,33 @@
 #define API_POLL_US 500
 #define COMPLAINT_SIZE_MAX 1000
 
-static int open_installed_jailer(const Box *box, GError **error)
+static int open_installed_jailer(const Launcher *launcher, GError **error)
 {
-    g_autofree char *folder = g_path_get_dirname(plan_path(box->launcher, FIRECRACKER));
+    g_autofree char *folder = g_path_get_dirname(plan_path(launcher, FIRECRACKER));
     g_autofree char *path = g_build_filename(folder, FIRECRACKER_JAILER, NULL);
 
     return open_trusted(path, error);
 }
 
+char *firecracker_keep(const Launcher *launcher, GError **error)
+{
+    auto_fd int program_fd = -1, jailer_fd = -1;
+
+    if ((program_fd = plan_open_program(launcher, FIRECRACKER, error)) < 0 ||
+        (jailer_fd = open_installed_jailer(launcher, error)) < 0)
+        return NULL;
+    return kept_add_firecracker(program_fd, jailer_fd, error);
+}
+
 /* Only the release that saved a machine is sure to load it, so every machine runs on a kept copy.
- * A snapshot that came from another host is tried on the installed one. Returns the jailer. */
+ * A snapshot whose copy is gone is tried on the installed one. Returns the jailer. */
 static int choose_release(Box *box, GError **error)
 {
     if (kept_exists(box->kept_engine))
         return kept_open_engine(box->kept_engine, FIRECRACKER_JAILER, error);
 
-    auto_fd int program_fd = -1, jailer_fd = -1;
-    if ((program_fd = plan_open_program(box->launcher, FIRECRACKER, error)) < 0 ||
-        (jailer_fd = open_installed_jailer(box, error)) < 0 ||
-        !(box->kept_engine = kept_add_firecracker(program_fd, jailer_fd, error)))
-        return -1;
-    return g_steal_fd(&jailer_fd);
+    box->kept_engine = firecracker_keep(box->launcher, error);
+    return box->kept_engine ? open_installed_jailer(box->launcher, error) : -1;
 }
 
 static bool add_trusted(const char *source, const char *path, GError **error)

@@ -66,6 +66,8 @@ MUST_CHECK int firecracker_start(Box *box, GError **error);
 MUST_CHECK int gvisor_start(Box *box, GError **error);
 MUST_CHECK int container_start(Box *box, GError **error);
 
+/* Keeps the installed Firecracker with its jailer, and returns the folder's name: kept.h. */
+MUST_CHECK char *firecracker_keep(const Launcher *launcher, GError **error);
 /* Opens the engine's program that the plan names. */
 MUST_CHECK int plan_open_program(const Launcher *launcher, const char *name, GError **error);
 

@@ -8,14 +8,20 @@
 
 static const char *const ENGINES[] = {"runsc", "qemu", "firecracker", NULL};
 
+static char *keep_engine(const Launcher *launcher, const char *name, GError **error)
+{
+    if (g_str_equal(name, FIRECRACKER))
+        return firecracker_keep(launcher, error);
+
+    auto_fd int fd = plan_open_program(launcher, name, error);
+    return fd < 0 ? NULL : kept_add_engine(name, fd, !g_str_equal(name, "qemu"), error);
+}
+
 static bool answer(const Launcher *launcher, const Message *request, const char *name,
                    GError **error)
 {
     const char *init = json_to_string(field_get(request->body, "init"));
-    auto_fd int program_fd = plan_open_program(launcher, name, error);
-    g_autofree char *engine =
-        program_fd < 0 ? NULL
-                       : kept_add_engine(name, program_fd, !g_str_equal(name, "qemu"), error);
+    g_autofree char *engine = keep_engine(launcher, name, error);
     g_autofree char *own_init = engine && init ? kept_add_init(error) : NULL;
 
     if (!engine || (init && !own_init))
