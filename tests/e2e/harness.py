@@ -24,6 +24,9 @@ TIERS = {
     "microvm": {"tier": "microvm"},
     "container": {"tier": "container", "origin": "reviewed"},
 }
+# The names that a microVM's engine may have, for Server.named.
+VM_ENGINES = ("qemu-system", "firecracker")
+ON_QEMU = {"engines": {"qemu": "/usr/bin/qemu-system-x86_64"}}
 
 
 def tier_options(tier):

@@ -6,7 +6,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import ON_QEMU, wait_until
 
 NO_CAPABILITIES = "0000000000000000"
 FIRST_UID = 0x70000000
@@ -87,7 +87,7 @@ def test_the_server_has_no_privilege(server):
 
 @pytest.mark.parametrize("name", ["qemu-system", "fumehood-gate", "fumehood-tracer"])
 def test_qemu_and_the_gate_are_jailed(make_server, name):
-    server = make_server()
+    server = make_server(ON_QEMU)
     server.create(tier="microvm")
     server.create(tier="microvm")
     one, other = server.named(name)
@@ -103,7 +103,7 @@ def test_qemu_and_the_gate_are_jailed(make_server, name):
 
 
 def test_qemu_cannot_write_to_the_snapshot_that_clones_share(make_server):
-    server = make_server()
+    server = make_server(ON_QEMU)
     server.create(tier="microvm")
     (qemu,) = server.named("qemu-system")
     memory = next(path for path in Path(f"/proc/{qemu.pid}/fd").iterdir() if "memfd:snapshot" in os.readlink(path))

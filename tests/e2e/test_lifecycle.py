@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import TIERS, wait_until
+from harness import TIERS, VM_ENGINES, wait_until
 
 
 def ends(server, sandbox):
@@ -92,7 +92,7 @@ def test_after_a_crash_nothing_runs_and_nothing_is_left(make_server, victim):
 
 
 @pytest.mark.parametrize(
-    ("victim", "blamed"), [("qemu-system", "engine"), ("fumehood-gate", "gate"), ("fumehood-launch", "keeper")]
+    ("victim", "blamed"), [(VM_ENGINES, "engine"), ("fumehood-gate", "gate"), ("fumehood-launch", "keeper")]
 )
 def test_a_part_that_dies_ends_its_sandbox_and_gets_the_blame(make_server, victim, blamed):
     server = make_server()

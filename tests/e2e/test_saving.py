@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import BUILD, CACHE, Server, wait_until
+from harness import BUILD, CACHE, VM_ENGINES, Server, wait_until
 from lasting import act, await_state, count, describe, saved, sh, start_counter
 
 MIB = 1 << 20
@@ -111,7 +111,9 @@ def test_forks_of_a_microvm_share_what_they_have_not_changed(alone):
     act(alone, sandbox, "pause")
     act(alone, sandbox, "fork", {"count": 2}, status=201)
 
-    memories = [Path(f"/proc/{each.pid}/fd/5") for each in alone.named("qemu-system")]
+    memories = [
+        Path(f"/proc/{each.pid}/fd/{0 if each.name == 'firecracker' else 5}") for each in alone.named(VM_ENGINES)
+    ]
     assert len(memories) == 2 and len({path.stat().st_ino for path in memories}) == 1
     with memories[0].open("r+b", buffering=0) as memory, pytest.raises(PermissionError):
         memory.write(b"x")
@@ -237,7 +239,7 @@ def test_a_microvms_files_outlive_its_qemu(alone):
     sh(alone, sandbox, "echo kept >file; echo lost >/dev/shm/file")
     act(alone, sandbox, "pause")
     (folder,) = saved(alone)
-    assert read_manifest(folder)["engine_version"].startswith("QEMU")
+    assert read_manifest(folder)["engine_version"].startswith(("QEMU", "Firecracker"))
 
     # On the host that saved it, a refusal is a failure, and gives up nothing.
     replace_part(folder, "devices", b"QEVM\0\0\0\3from another release")

@@ -7,11 +7,12 @@ import time
 from pathlib import Path
 
 import pytest
+from harness import ON_QEMU
 from lasting import act, count, operations, saved, sh, start_counter
 from test_saving import read_manifest, replace_part, size_of
 
 FIRECRACKER = shutil.which("firecracker", path="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin")
-QEMU = "/usr/bin/qemu-system-x86_64"
+QEMU = ON_QEMU["engines"]["qemu"]
 MIB = 1 << 20
 LIMITS = {"memory": "96M", "disk": "64M", "pids": 20}
 FILL = "head -c 128K /dev/urandom >/dev/shm/seed; cat $(printf '/dev/shm/seed %.0s' {1..64}) >/dev/shm/bulk"
