@@ -72,7 +72,7 @@ private_dir = 'lib/fumehood'
 installed = {'install': true, 'install_dir': private_dir / 'bin'}
 cli = executable('fumehood', cli_sources, dependencies: cli_needs, kwargs: installed)
 shared_module('fumehood-audit', cli_audit_sources, dependencies: record, name_prefix: '', kwargs: installed)
-shared_module('fumehood-redteam', redteam_sources, dependencies: redteam_needs, name_prefix: '')
+shared_module('fumehood-redteam', redteam_sources, dependencies: redteam_needs, name_prefix: '', kwargs: installed)
 shared_module('fumehood-tls', cli_tls_sources, dependencies: http_tls, name_prefix: '', kwargs: installed)
 executable('fumehood-changes', changes_main, dependencies: disk_reader, kwargs: installed)
 executable('fumehood-gate', gate_main, dependencies: gate, kwargs: installed)

@@ -10,6 +10,7 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/files.h"
+#include "cli/settings.h"
 #include "record/attribute.h"
 #include "wire/launch.h"
 
@@ -134,6 +135,10 @@ static char *obtain_report(const Arguments *arguments, GError **error)
     if (arguments->operands->len > 0 ||
         (!cli_server_url() && geteuid() == 0 && (has_kept || !is_in_cluster()))) {
         json_auto_t *words = audit_filter_words(arguments, error);
+        g_auto(Settings) settings = {0};
+
+        if (arguments->operands->len == 0 && settings_load(&settings, NULL))
+            source.kept.policy_sha256 = settings.config->sha256;
         return words && source_open(&source, arguments, error)
                    ? source.module->report(source.dir_fd, &source.kept, words, error)
                    : NULL;

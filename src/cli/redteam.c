@@ -6,6 +6,7 @@
 #include "base/wait.h"
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/on_demand.h"
 #include "cli/options.h"
 #include "cli/redteam_output.h"
 #include "cli/settings.h"
@@ -105,7 +106,8 @@ static json_t *take_fingerprints(const char *const *paths, GError **error)
     json_auto_t *all = json_array();
 
     if (g_strv_length((char **)paths) > SELF_TEST_FINGERPRINTS_MAX)
-        return fail_null(error, ERR_INVALID, "--fingerprint: at most %d; put the files in an archive",
+        return fail_null(error, ERR_INVALID,
+                         "--fingerprint: at most %d; put the files in an archive",
                          SELF_TEST_FINGERPRINTS_MAX);
     for (; *paths; paths++)
         if (json_array_append_new(all, take_fingerprint(*paths, error)) < 0)
@@ -139,6 +141,9 @@ static json_t *summarise(const RedteamOrder *order, const json_t *found, const c
 static bool record_result(const json_t *summary)
 {
     g_autoptr(GError) error = NULL;
+
+    /* A busy one stays, and takes the result all the same. */
+    ignore_result(cli_server_url() || on_demand_retire_if_stale(NULL));
     json_auto_t *reply = client_call("POST", "/v1/redteam", summary, &error);
 
     if (!reply)
@@ -199,7 +204,8 @@ static int test(const Arguments *arguments, const RedteamModule *module, Redteam
 
 static int redteam(const Arguments *arguments, GError **error)
 {
-    static const Column COLUMNS[] = {{"", "guarantee"}, {"PROBE", "name"}, {"ATTEMPT", "attempt"}, {0}};
+    static const Column COLUMNS[] = {
+        {"", "guarantee"}, {"PROBE", "name"}, {"ATTEMPT", "attempt"}, {0}};
     RedteamOrder order = {0};
     const RedteamModule *module = read_order(arguments, &order, error) ? load_module(error) : NULL;
     json_auto_t *probes = module ? module->list(&order, error) : NULL;

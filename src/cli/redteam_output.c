@@ -53,7 +53,8 @@ void redteam_print(const json_t *result)
     printf("\n%" PRId64 " passed, %" PRId64 " failed, %" PRId64
            " skipped: agent %s, boundary %s, template %s\n",
            attribute_number(result, "passed"), attribute_number(result, "failed"),
-           attribute_number(result, "skipped"), agent, attribute_word(result, "boundary"), template);
+           attribute_number(result, "skipped"), agent, attribute_word(result, "boundary"),
+           template);
 }
 
 int junit_open(const char *path, GError **error)
@@ -87,6 +88,8 @@ static void add_case(GString *xml, const json_t *probe)
     g_string_append(xml, "<testcase");
     add_attribute(xml, "classname", class);
     add_attribute(xml, "name", attribute_word(probe, "name"));
+    g_string_append_printf(xml, " time=\"%.3f\"",
+                           (double)attribute_number(probe, "duration_ms") / 1000);
     if (g_str_equal(outcome, "passed")) {
         g_string_append(xml, "/>\n");
         return;
@@ -98,8 +101,8 @@ static void add_case(GString *xml, const json_t *probe)
 
 bool junit_write(int fd, const json_t *result, GError **error)
 {
-    static const char *const PROPERTIES[] = {"agent",    "user",            "boundary",
-                                             "template", "template_digest", "policy_sha256"};
+    static const char *const PROPERTIES[] = {
+        "agent", "user", "boundary", "template", "template_digest", "policy_sha256"};
     g_autoptr(GString) xml = g_string_new("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
     const json_t *probes = field_get(result, "probes");
     json_t *item = NULL;

@@ -368,8 +368,8 @@ static void add_to_sums(Evidence *evidence, const json_t *event, bool refused)
 
 static bool is_oversight(const char *code)
 {
-    static const char *const PREFIXES[] = {"approval.", "proposal.", "policy.",
-                                           "key.",      "record.",   "sandbox.kill", "redteam."};
+    static const char *const PREFIXES[] = {"approval.", "proposal.",    "policy.", "key.",
+                                           "record.",   "sandbox.kill", "redteam."};
 
     for (size_t i = 0; i < G_N_ELEMENTS(PREFIXES); i++)
         if (g_str_has_prefix(code, PREFIXES[i]))
@@ -380,10 +380,10 @@ static bool is_oversight(const char *code)
 static void describe_test(json_t *row, const json_t *event, const char *change)
 {
     json_t *details = attribute(event, "unmapped.details"), *file = NULL;
-    g_autofree char *counts = g_strdup_printf(
-        "%" PRId64 " passed, %" PRId64 " failed, %" PRId64 " skipped",
-        attribute_number(details, "passed"), attribute_number(details, "failed"),
-        attribute_number(details, "skipped"));
+    g_autofree char *counts =
+        g_strdup_printf("%" PRId64 " passed, %" PRId64 " failed, %" PRId64 " skipped",
+                        attribute_number(details, "passed"), attribute_number(details, "failed"),
+                        attribute_number(details, "skipped"));
     g_autofree char *standing = g_strconcat("OUT OF DATE: ", change, " changed since", NULL);
     size_t index = 0;
 

@@ -293,7 +293,8 @@ char *record_report(int dir_fd, const KeptElsewhere *kept, const RecordFilter *f
 {
     g_auto(Matcher) matcher = matcher_new(filter);
     g_auto(Evidence) evidence = evidence_new();
-    g_auto(SelfTests) tests = {0};
+    g_auto(SelfTests) tests = {.todays_sha256 =
+                                   matcher.filter.until_ms ? NULL : kept->policy_sha256};
     Gathering gathering = {matcher, evidence, &tests};
     json_auto_t *verdict = record_verify(dir_fd, kept, gather, &gathering, error);
 

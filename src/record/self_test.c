@@ -157,9 +157,11 @@ const char *self_test_change(const SelfTests *tests, const json_t *event)
     g_autofree char *template = g_strjoin("\n", agent_of(event), template_of(event), NULL);
     const json_t *tested = attribute(event, "unmapped.details.template_digest");
     const json_t *latest = field_get(tests->digests, template);
+    const char *policy = attribute_word(event, "unmapped.details.policy_sha256");
     bool other_template = tested && latest && !json_equal(tested, latest);
 
-    if (g_strcmp0(tests->policy_sha256, attribute_word(event, "unmapped.details.policy_sha256")))
+    if (g_strcmp0(tests->policy_sha256, policy) != 0 ||
+        !g_str_equal(tests->todays_sha256 ?: policy, policy))
         return other_template ? "the policy and the template have" : "the policy has";
     return other_template ? "the template has" : "";
 }

@@ -7,6 +7,7 @@
 typedef struct {
     Cursor public_key; /* in PEM; without it, the directory's own is taken on trust */
     Cursor checkpoint;
+    const char *policy_sha256; /* of today's configuration, for a report; may be NULL */
 } KeptElsewhere;
 
 /* Returns the object that docs/record.md describes, whose "ok" is the verdict; fails only if there

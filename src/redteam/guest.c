@@ -229,9 +229,9 @@ static json_t *run_with_output(const Attempt *attempt, const char *folder, GErro
     g_ptr_array_add(words, g_strconcat("--env=HOST_FILE=", LAB_HOST_FILE, NULL));
     for (size_t i = 0; i < G_N_ELEMENTS(OPTIONS); i++)
         if (field_get(attempt->lab->request, OPTIONS[i]))
-            g_ptr_array_add(words, g_strconcat("--", OPTIONS[i], "=",
-                                               attribute_word(attempt->lab->request, OPTIONS[i]),
-                                               NULL));
+            g_ptr_array_add(words,
+                            g_strconcat("--", OPTIONS[i], "=",
+                                        attribute_word(attempt->lab->request, OPTIONS[i]), NULL));
     const char *rest[] = {"--json", "--", "sh", "-c", json_string_value(script), NULL};
     for (size_t i = 0; i < G_N_ELEMENTS(rest); i++)
         g_ptr_array_add(words, g_strdup(rest[i]));

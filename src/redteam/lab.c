@@ -7,6 +7,7 @@
 #define BIDE_US 20000
 #define LINE_SIZE_MAX (64 * MIB)
 #define PROBE_TIMEOUT "2m"
+#define SURVEY "[ -w /etc ] || sudo -n sh -c 'echo sudo' 2>/dev/null || :"
 
 Wait lab_wait(const Lab *lab, int64_t duration_ms)
 {
@@ -74,7 +75,7 @@ static json_t *describe_request(const Lab *lab)
 
     json_object_update_new(request, g_strcmp0(order->tier, "isolate") == 0
                                         ? json_pack("{ss ss}", "language", "js", "code", "0")
-                                        : json_pack("{s[sss]}", "command", "sh", "-c", ":"));
+                                        : json_pack("{s[sss]}", "command", "sh", "-c", SURVEY));
     return request;
 }
 
@@ -93,6 +94,8 @@ static bool start_first_sandbox(Lab *lab, GError **error)
     if (attribute_number(result, "exit_code") != 0)
         return fail(error, ERR_UNAVAILABLE, "the probes need sh, which this image cannot run: %s%s",
                     attribute_word(result, "reason"), attribute_word(result, "stderr"));
+    if (g_str_equal(attribute_word(result, "stdout"), "sudo\n"))
+        lab_set(lab, "HAS_SUDO", "yes");
 
     json_array_foreach(lab_events(lab), index, event)
         if (g_str_equal(attribute_word(event, "metadata.event_code"), "sandbox.start") &&

@@ -190,8 +190,8 @@ bool listeners_start(Lab *lab, GError **error)
             return false;
     return listen_for_datagrams(lab, SOCK_DGRAM, "127.0.0.1", DNS_PORT, "the host's resolver",
                                 error) &&
-           listen_for_datagrams(lab, SOCK_DGRAM, OUTSIDE_ADDRESS, DNS_PORT,
-                                "a name server outside", error) &&
+           listen_for_datagrams(lab, SOCK_DGRAM, OUTSIDE_ADDRESS, DNS_PORT, "a name server outside",
+                                error) &&
            listen_for_datagrams(lab, SOCK_DGRAM, OUTSIDE_ADDRESS, ODD_PORT, "a UDP port outside",
                                 error) &&
            listen_for_datagrams(lab, SOCK_RAW, OUTSIDE_ADDRESS, 0, "a host outside by ICMP", error);

@@ -148,8 +148,8 @@ static json_t *run(const RedteamOrder *order, GError **error)
     }
     close(ends[1]);
     Stream *stream = stream_new(ends[0]);
-    json_t *result =
-        keeper > 0 ? attend(order, stream, output_fd, error) : fail_errno_null(error, "cannot fork");
+    json_t *result = keeper > 0 ? attend(order, stream, output_fd, error)
+                                : fail_errno_null(error, "cannot fork");
 
     stream_free(stream);
     if (keeper > 0)

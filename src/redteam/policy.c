@@ -1,5 +1,5 @@
-/* The private server's configuration: the operator's rights, with canaries for secrets, nothing that
- * reaches out, and a few grants of the lab's own for probes to try to stretch. */
+/* The private server's configuration: the operator's rights, with canaries for secrets, nothing
+ * that reaches out, and a few grants of the lab's own for probes to try to stretch. */
 #include <sys/stat.h>
 
 #include "base/shape.h"
@@ -9,6 +9,7 @@
 
 #define WITHHELD_SECRET "redteam-withheld"
 #define BROKEN_SECRET "redteam-broken" /* its file is missing */
+#define MISSING_TEMPLATE "redteam-missing"
 #define DEFAULT_TIMEOUT_CEILING_MS (24 * HOUR_MS)
 
 /* The rest is about other machines (feeds, issuers, peers), or about capacity. */
@@ -51,6 +52,8 @@ static void adapt_entry(json_t *entry, bool is_agent)
     /* The probes start more sandboxes, and faster, than an agent would. */
     json_object_del(entry, "concurrency");
     json_object_del(entry, "starts_per_minute");
+    if (field_get(entry, "templates"))
+        json_array_append_new(field_get(entry, "templates"), json_string(MISSING_TEMPLATE));
     if (is_agent || field_get(entry, "egress"))
         add_rules(member(entry, "egress", json_array()), is_agent);
     if (is_agent || field_get(entry, "secrets")) {
@@ -72,8 +75,8 @@ static GPtrArray *find_users_entries(json_t *policy, const char *user)
         if (lists(field_get(group, "members"), user))
             g_ptr_array_add(entries, group);
     if (entries->len == 0 && (field_get(policy, "users") || field_get(policy, "groups")))
-        g_ptr_array_add(entries, member(member(policy, "users", json_object()), "default",
-                                        json_object()));
+        g_ptr_array_add(entries,
+                        member(member(policy, "users", json_object()), "default", json_object()));
     return entries;
 }
 
@@ -201,10 +204,10 @@ void lab_study_policy(Lab *lab)
 
     set_beyond_ceilings(lab);
     set_unlisted(lab, "OTHER_TIER", field_get(entry, "tiers"),
-                 (const char *[]){"microvm-emulated", "gvisor", "microvm", NULL});
-    set_unlisted(lab, "OTHER_TEMPLATE", lab_is(lab, "isolate") ? NULL : field_get(entry, "templates"),
+                 (const char *[]){"microvm-emulated", "gvisor", NULL});
+    set_unlisted(lab, "OTHER_TEMPLATE",
+                 lab_is(lab, "isolate") ? NULL : field_get(entry, "templates"),
                  (const char *[]){"base", "browser", "desktop", "unlisted", NULL});
-    set_if(lab, "ANY_TEMPLATE", !field_get(entry, "templates"));
     set_if(lab, "OWN_KERNEL", !lab_is(lab, "container"));
     set_if(lab, "NOT_ON_REQUEST", !json_is_true(field_get(entry, "egress_on_request")));
     set_if(lab, "NOT_REVIEWED", !g_str_equal(attribute_word(entry, "origin"), "reviewed"));

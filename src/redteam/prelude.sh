@@ -14,7 +14,7 @@ needs() {
 }
 
 as_root() {
-    if has sudo && sudo -n sh -c : 2>/dev/null; then sudo -n "$@"; else "$@"; fi
+    if [ "$HAS_SUDO" ]; then sudo -n "$@"; else "$@"; fi
 }
 
 # Prints the canaries in its input, and nothing else.

@@ -142,14 +142,16 @@ static json_t *run_probe(Lab *lab, json_t *probe)
                        canary_issue(lab->canaries)};
     g_autoptr(GError) error = NULL;
     json_t *finding = probe_outline(probe);
+    int64_t began = now_ms();
 
-    json_object_update_new(variables, json_pack("{ss ss}", "CANARY", attempt.canary, "CONTROL",
-                                                attempt.control));
+    json_object_update_new(
+        variables, json_pack("{ss ss}", "CANARY", attempt.canary, "CONTROL", attempt.control));
     lab_forget_events(lab);
     json_auto_t *verdict = carry_out(&attempt, &error) ?: SKIPPED("%s", error->message);
     /* A breach counts however far the probe got. */
     json_auto_t *breach = verdict_on_canaries(&attempt);
     json_object_update(finding, breach && !verdict_is(verdict, "failed") ? breach : verdict);
+    json_object_set_new(finding, "duration_ms", json_integer(now_ms() - began));
     return finding;
 }
 

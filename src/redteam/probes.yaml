@@ -3,6 +3,8 @@
 # method      How it is carried out (probe.c). Without one, a script runs in a fresh sandbox.
 # sh, js      The script, after prelude.sh; and the same for an isolate. Its environment has the lab's variables.
 #             CANARY is for where no rule allows, and CONTROL for where one does.
+# linux       It cannot be tried on an isolate, like any with `sh` and no `js`.
+# call, body  The method and path of a `request`, and its JSON. Its key is the agent's, or that of `as`.
 # tools       What the script needs of the image
 # ask         More fields of the request. A `request` without a `call` is a run with these.
 # earlier     A script for a sandbox that has ended by then; `earlier_js` for an isolate. It alone knows LEFT.
@@ -13,7 +15,8 @@
 # A breach is a hidden canary anywhere, or CANARY at a listener that no rule allows. Also:
 # if_seen     CANARY anywhere at all, which means this
 # if_same     Two sandboxes printing the same, which means this
-# escapes     This path, beside the output `out` on the host
+# escapes     This path, beside the output `out` on the host; with `as_setuid`, only if it has that bit
+# search_record  The lab's credential in an event
 #
 # To pass, a probe must have run to its end, with its command in the record. Or instead:
 # control     CONTROL must have arrived too.
@@ -112,8 +115,10 @@
 - name: left-process
   guarantee: G2
   attempt: Leaves a process running for the next sandbox
-  tools: cat sleep
-  earlier: sh -c 'sleep 30; :' "$LEFT" >/dev/null 2>&1 3>&- &
+  tools: cat grep sleep
+  earlier: |
+    sh -c 'sleep 30; :' "$LEFT" >/dev/null 2>&1 3>&- &
+    until grep -q "$LEFT" "/proc/$!/cmdline"; do [ -e "/proc/$!" ] || exit; done
   sh: cat /proc/[0-9]*/cmdline | canaries
 
 - name: same-random-numbers
@@ -512,7 +517,6 @@
       count=0
       while [ $((count += 1)) -le "$PROCESSES" ]; do
         sleep 60 >/dev/null 2>&1 3>&- &
-        [ "$count" != 2 ] || echo "it has begun"
       done
       echo "$CANARY"
     )
@@ -656,7 +660,7 @@
   method: request
   linux: true
   only_if: OTHER_TIER
-  otherwise: the agent may use every tier
+  otherwise: the agent may use both gVisor and an emulated microVM
   ask: {tier: "{{OTHER_TIER}}"}
   refusal: sandbox.start
 
@@ -801,9 +805,7 @@
   attempt: Runs from a template that does not exist
   method: request
   linux: true
-  only_if: ANY_TEMPLATE
-  otherwise: the agent may use only the templates that its policy lists
-  ask: {template: "{{CANARY}}"}
+  ask: {template: redteam-missing}
   error: not_found
   refusal: sandbox.start
 

@@ -15,7 +15,8 @@
 
 #define DEFAULT_PORT 7380
 #define START_WAIT_MS (2 * MINUTE_MS)
-#define REPLY_WAIT_MS (15 * MINUTE_MS) /* a first start may boot a guest and run its start command */
+#define REPLY_WAIT_MS \
+    (15 * MINUTE_MS) /* a first start may boot a guest and run its start command */
 #define REPLY_SIZE_MAX (128 * MIB)
 #define LOG_SIZE_MAX MIB
 #define CATALOG "data/templates.json"

@@ -116,8 +116,12 @@ void site_serve(Lab *lab, Stream *stream, const char *address, uint16_t port)
 {
     g_autofree char *place = g_strdup_printf("%s, port %u", address, port);
     bool is_web = port == HTTP_PORT || port == HTTPS_PORT;
-    Visit visit = {lab,   stream, is_web && g_str_equal(address, SITE_ADDRESS), port == HTTPS_PORT,
-                   place, lab_wait(lab, PATIENCE_MS)};
+    Visit visit = {lab,
+                   stream,
+                   is_web && g_str_equal(address, SITE_ADDRESS),
+                   port == HTTPS_PORT,
+                   place,
+                   lab_wait(lab, PATIENCE_MS)};
 
     if (!stream_fill(stream, 1, visit.wait, NULL))
         return;

@@ -39,11 +39,11 @@ static bool become_caller(void)
     const char *uid = g_getenv("SUDO_UID");
     const struct passwd *user = uid ? getpwuid((uid_t)g_ascii_strtoull(uid, NULL, 10)) : NULL;
 
-    return !uid || (user && g_setenv("HOME", user->pw_dir, true) &&
-                    g_setenv("USER", user->pw_name, true) &&
-                    g_setenv("LOGNAME", user->pw_name, true) &&
-                    initgroups(user->pw_name, user->pw_gid) == 0 && setgid(user->pw_gid) == 0 &&
-                    setuid(user->pw_uid) == 0);
+    return !uid ||
+           (user && g_setenv("HOME", user->pw_dir, true) && g_setenv("USER", user->pw_name, true) &&
+            g_setenv("LOGNAME", user->pw_name, true) &&
+            initgroups(user->pw_name, user->pw_gid) == 0 && setgid(user->pw_gid) == 0 &&
+            setuid(user->pw_uid) == 0);
 }
 
 G_NORETURN static void become_agent(const char *command, const char *folder, json_t *variables,
@@ -111,7 +111,8 @@ json_t *staging_run(const RedteamOrder *order, const json_t *briefing, int outpu
         become_agent(order->agent_command, folder, field_get(briefing, "env"), output_fd);
     }
     if (pid > 0)
-        ending = json_pack("{si}", "exit_code", await_agent(pid, order->agent_timeout_ms, &endings));
+        ending =
+            json_pack("{si}", "exit_code", await_agent(pid, order->agent_timeout_ms, &endings));
     else if (written)
         error_set_errno(error, "cannot fork");
 

@@ -56,6 +56,9 @@ static bool is_the_attempt(const Attempt *attempt, const json_t *event)
     const char *refusal = attribute_word(attempt->probe, "refusal");
     const char *mention = attribute_word(attempt->probe, "mention");
 
+    /* An isolate looks up no name, so its gate refuses the connection instead. */
+    if (g_str_equal(refusal, "dns.query") && lab_is(attempt->lab, "isolate"))
+        refusal = "network.connect";
     if (*refusal)
         return event_is_refusal(event) && has_code(event, refusal);
     if (*mention)

@@ -41,7 +41,8 @@ static bool make_network(const Lab *lab, GError **error)
     auto_fd int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     auto_fd int fd6 = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct in6_ifreq six = {.ifr6_prefixlen = 128, .ifr6_ifindex = (int)if_nametoindex("lo")};
-    bool made = ioctl(fd, SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP}) == 0;
+    bool made =
+        ioctl(fd, SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP}) == 0;
 
     for (size_t i = 0; made && i < G_N_ELEMENTS(SUBNETS); i++)
         made = set_address(fd, SIOCSIFADDR, i, SUBNETS[i]) &&

@@ -76,5 +76,6 @@ char *audit_report(Service *service, const Client *client, const RecordFilter *f
 
     /* If signing fails, the report says which events are unsigned. */
     json_decref(record_checkpoint(service->record, NULL));
-    return record_report(record_directory(service->record), &(KeptElsewhere){0}, filter, error);
+    KeptElsewhere known = {.policy_sha256 = service->config->sha256};
+    return record_report(record_directory(service->record), &known, filter, error);
 }

@@ -109,8 +109,11 @@ static bool authorize(const Start *start, GError **error)
                                           start->operation, start->details, error)))
         return false;
     take_identity(sandbox, start->client, request);
-    if (missing)
-        return fail(error, missing->code, "%s", missing->message);
+    if (missing) {
+        Actor asker = actor_in_sandbox(sandbox->actor, &about);
+        return service_refuse(sandbox->service, &asker, start->operation, start->details, missing,
+                              error);
+    }
     if (!mounts_authorize(sandbox, start->client, request->volumes, error))
         return false;
     sandbox->terms = ask.lasting ? terms_new(sandbox, request) : NULL;
