@@ -20,6 +20,7 @@
 #define CONNECT_RESTORED_ATTEMPT_MS 4
 #define CONNECT_RESTORED_GROWTH 32
 #define HELD_RECHECK_MS 50
+#define DIAL_AHEAD_WAIT_MS 100
 
 Machine *machine_launch(int launcher_fd, const Shape *shape, Launch launch, Wait wait,
                         GError **error)
@@ -289,4 +290,12 @@ void machine_keep_spare(Machine *machine, Stream *connection)
 
     g_clear_pointer(&machine->spare, stream_free);
     machine->spare = connection;
+}
+
+void machine_dial_ahead(Machine *machine)
+{
+    Stream *connection = machine_connect(machine, wait_for(DIAL_AHEAD_WAIT_MS), NULL);
+
+    if (connection)
+        machine_keep_spare(machine, connection);
 }

@@ -86,3 +86,5 @@ MUST_CHECK Stream *machine_connect(Machine *machine, Wait wait, GError **error);
 MUST_CHECK Stream *machine_dial(Machine *machine, Wait wait, GError **error);
 /* Takes back a connection that is between operations. */
 void machine_keep_spare(Machine *machine, Stream *connection);
+/* Tries briefly to have a spare ready. No save may be under way, as it would cut that. */
+void machine_dial_ahead(Machine *machine);

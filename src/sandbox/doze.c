@@ -34,5 +34,8 @@ void doze_if_quiet(Sandbox *sandbox, DozeLook *last)
 
     bool is_quiet = sandbox->machine->is_dozing ? cpu <= DOZING_CPU_MAX
                                                 : cpu >= IDLE_CPU_MIN && cpu <= IDLE_CPU_MAX;
-    machine_doze(sandbox->machine, is_quiet && standby_has_no_user(sandbox) ? SLACK_MS : 0);
+    bool dozes = is_quiet && standby_has_no_user(sandbox);
+    if (dozes && !sandbox->machine->is_dozing)
+        machine_dial_ahead(sandbox->machine);
+    machine_doze(sandbox->machine, dozes ? SLACK_MS : 0);
 }

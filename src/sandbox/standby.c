@@ -28,6 +28,8 @@ static bool change(Sandbox *sandbox, SandboxState state, GError **error)
 {
     bool freezes = state == SANDBOX_STANDBY;
 
+    if (freezes)
+        machine_dial_ahead(sandbox->machine);
     if (!record_request(sandbox->service->record, &sandbox->actor,
                         freezes ? "sandbox.standby" : "sandbox.wake", NULL, NULL, error) ||
         !(freezes ? machine_freeze : machine_thaw)(sandbox->machine, error))
