@@ -127,8 +127,9 @@ class Node(Server):
     def kill_machine(self):
         """As a power cut: every process ends at once, and the address goes silent."""
         if self.machine:
-            ip(f"link delete {self.link}\n")
-            os.kill(descendants(self.machine.pid)[0].pid, signal.SIGKILL)
+            for init in descendants(self.machine.pid)[:1]:  # an interrupt may have ended it
+                ip(f"link delete {self.link}\n")
+                os.kill(init.pid, signal.SIGKILL)
             self.machine.wait(PATIENCE)
             self.machine = None
 

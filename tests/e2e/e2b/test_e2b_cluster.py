@@ -9,7 +9,6 @@ import json
 import os
 import socket
 import ssl
-from collections import Counter
 from pathlib import Path
 
 import httpx
@@ -53,11 +52,11 @@ def create(node, key, **options):
     return Sandbox.create(timeout=900, request_timeout=PATIENCE, **node.e2b(key), **options)
 
 
-def create_on(home, node, key):
-    while not home.is_home_of((sandbox := create(node, key)).sandbox_id):
-        sandbox.kill()
-        wait_until(lambda: all(each["used"]["sandboxes"] <= 1 for each in nodes_seen_by(node)), "that is heard of")
-    return sandbox
+def create_on(home, door, key, disk):
+    """Placed by `home`, so that what `door` knows of it comes from its probes."""
+    while not home.is_home_of(made := home.create(key=key, timeout=900, limits={"disk": disk})):
+        home.kill(made)
+    return Sandbox.connect(made, timeout=900, **door.e2b(key))
 
 
 def nodes_seen_by(node):
@@ -66,7 +65,7 @@ def nodes_seen_by(node):
 
 def test_sandboxes_spread_and_every_node_lists_them_all(fleet, door, key):
     made = [create(door, key).sandbox_id for _ in range(4)]
-    assert set(Counter(fleet.home(each).name for each in made)) == {"node1", "node2"}
+    assert {fleet.home(each).name for each in made} == {"node1", "node2"}
 
     stranger = door.key("stranger")
     for node in fleet.nodes:
@@ -173,7 +172,7 @@ def test_mcp_finds_its_sandbox_through_any_node(fleet, door, key):
     assert "no sandbox" in tool(door, "run_command", sandbox=sandbox, command="true")
 
 
-def test_what_stays_on_a_node_is_found_from_the_others(fleet, door, key, tmp_path, monkeypatch):
+def test_what_stays_on_a_node_is_found_from_the_others(fleet, door, key, monkeypatch):
     first, second = ({"api_key": key, "api_url": node.url} for node in fleet.nodes[:2])
     monkeypatch.setenv("E2B_VOLUME_API_URL", door.url)
     volume = Volume.create("data", **first)
@@ -197,12 +196,19 @@ def test_what_stays_on_a_node_is_found_from_the_others(fleet, door, key, tmp_pat
     Secret.create("two", "a value", **second)
     assert {each.name for each in Secret.list(api_key=key, api_url=door.url).next_items()} == {"one", "two"}
 
-    (tmp_path / "page").write_text("built")
-    Template.build(Template(file_context_path=tmp_path).from_template("base").copy("page", "/opt/"), "mine", **first)
-    assert create(door, key, template="mine").files.read("/opt/page") == "built"
+    # A build that changes files takes long, so the upload is tried apart from it.
+    Template.build(Template().from_template("base").set_envs({"MADE": "here"}), "mine", **first)
+    assert create(door, key, template="mine").commands.run("echo built").stdout == "built\n"
+
+    def upload_link(node):
+        return httpx.get(f"{node.url}/templates/mine/files/{'0' * 64}", headers={"X-API-Key": key}).json()
+
+    link = upload_link(door)
+    assert not link["present"] and httpx.put(link["url"], content=os.urandom(1 << 20)).status_code == 200
+    assert all(upload_link(node)["present"] for node in fleet.nodes)
 
 
-def test_usage_the_record_and_the_report_cover_every_node(fleet, door, tmp_path):
+def test_usage_the_record_and_the_report_cover_every_node(fleet, door):
     first = fleet.nodes[0]
     follower = first.popen("audit", "show", "--json", "--follow", "--session", "tour")
     ids = [first.run("true", tier=tier, session="tour")["sandbox_id"] for tier in ("gvisor", "container", "gvisor")]
@@ -217,11 +223,15 @@ def test_usage_the_record_and_the_report_cover_every_node(fleet, door, tmp_path)
     follower.kill()
     follower.communicate()
 
-    def usage():
-        return json.loads(first.cli("usage", "--json", "--session", "tour").stdout)
+    for node in fleet.nodes[:2]:
+        call_of = {"tier": "isolate", "language": "js", "code": "1", "session": "tour"}
+        assert node.is_home_of(node.expect(200, "POST", "/v1/run", call_of)["sandbox_id"])
 
-    wait_until(lambda: usage()["total"]["sandboxes"] == 3, "all are counted")
-    assert [row["sandboxes"] for row in usage()["usage"]] == [3] and usage()["unreachable"] == []
+    def usage():
+        return json.loads(door.cli("usage", "--json", "--session", "tour").stdout)
+
+    wait_until(lambda: usage()["total"]["calls"] == 2, "both are counted")
+    assert [row["calls"] for row in usage()["usage"]] == [2] and usage()["unreachable"] == []
 
     report = first.cli("audit", "report", "--session", "tour", "--out", "-")
     assert report.returncode == 0 and b"Every node's record passed" in report.stdout, report.stderr
@@ -297,10 +307,10 @@ def listed(node, sandbox):
 def test_a_cut_link_loses_nothing_and_a_dead_node_loses_its_sandboxes(fleet, door, key):
     """Both at once, since each takes as long as a node takes to count as lost."""
     cut, dead = fleet.nodes[:2]
-    survivor, victim = create_on(cut, door, key), create_on(dead, door, key)
+    survivor, victim = create_on(cut, door, key, 200 << 20), create_on(dead, door, key, 300 << 20)
     command = survivor.commands.run("until test -e go; do sleep 0.2; done; echo went on", background=True, timeout=0)
     server = cut.launcher_pid()
-    wait_until(lambda: all(each["used"]["sandboxes"] == 1 for each in nodes_seen_by(door)[:2]), "both are heard of")
+    wait_until(lambda: nodes_seen_by(door)[1]["used"]["disk"] == 300 << 20, "the victim is heard of")
 
     fleet.cut(cut)
     fleet.kill(dead)
