@@ -70,7 +70,7 @@ def test_the_command_line(place):
     )
     data = os.urandom(1_000_000)
     (laptop.work / "in").write_bytes(data)
-    job = "fumehood run --timeout 2m --in in --out out -- sh -c".split()
+    job = ["fumehood", "run", "--timeout", "2m", "--in", "in", "--out", "out", "--", "sh", "-c"]
     assert laptop.run(*job, "cp in out; cat", input=data).stdout == data
     assert (laptop.work / "out").read_bytes() == data and (laptop.work / "out").stat().st_uid == NOBODY
 
