@@ -1,5 +1,6 @@
 """What the server and the keeper hold whatever the engine, shown on each tier that claims it."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -22,7 +23,6 @@ POLICY = {
     "users": {"default": {}, "intern": {"actions": ["run", "create"]}},
 }
 POLL = "7"  # on x86-64
-HALF_AN_HOUR_MS = 30 * 60 * 1000
 # As runsc, but a restore never gets anywhere.
 STALLING_RUNSC = """
 #include <string.h>
@@ -122,24 +122,28 @@ def test_the_keeper_has_a_deadline_for_a_restore_that_stalls(make_server, tmp_pa
     server = make_server({"engines": {"runsc": str(runsc)}})
 
     # Nobody waits that long, so this reads how long the keeper means to.
-    def keeper_waits_at_most(ms):
-        calls = [each.read("syscall").split() for each in keepers(server)]
-        return any(words[0] == POLL and int(words[3], 16) <= ms for words in calls)
+    def keeper_waits_about(minutes):
+        for each in keepers(server):
+            with contextlib.suppress(OSError):  # a keeper's child has its name, briefly
+                words = each.read("syscall").split()
+                if words[0] == POLL and minutes - 10 < int(words[3], 16) / 60_000 <= minutes:
+                    return True
+        return False
 
     sandbox = server.create(timeout=7200)
-    wait_until(lambda: keeper_waits_at_most(4 * HALF_AN_HOUR_MS), "the keeper has the time limit")
-    assert not keeper_waits_at_most(HALF_AN_HOUR_MS)
+    wait_until(lambda: keeper_waits_about(120), "the keeper has the time limit")
     act(server, sandbox, "pause")
     wait_until(lambda: not keepers(server), "the first keeper is gone")
 
     with ThreadPoolExecutor(1) as background:
         resume = background.submit(server.request, "POST", f"/v1/sandboxes/{sandbox}/resume", {"timeout": 7200})
         try:
-            wait_until(lambda: keeper_waits_at_most(HALF_AN_HOUR_MS), "the new keeper has a deadline")
+            wait_until(lambda: keeper_waits_about(30), "the new keeper has a deadline")
             assert not resume.done()
         finally:
             for each in keepers(server):
-                os.kill(each.pid, signal.SIGKILL)
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(each.pid, signal.SIGKILL)
 
 
 def test_volumes_need_the_action_of_both_agent_and_user(own):
