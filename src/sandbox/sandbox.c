@@ -152,12 +152,13 @@ json_t *sandbox_describe(const Sandbox *sandbox)
     for (guint i = 0; i < grant->warnings->len; i++)
         json_array_append_new(warnings, json_from_text(g_ptr_array_index(grant->warnings, i)));
 
-    json_t *description = json_pack(
-        "{ss ss ss ss ss ss? ss sb so ss ss so}", "sandbox_id", sandbox->id, "state",
-        SANDBOX_STATE_NAMES[sandbox->state], "boundary", BOUNDARY_NAMES[grant->boundary],
-        "template", grant->template, "agent", grant->agent, "user", grant->user, "session",
-        sandbox->session, "lasting", sandbox->lasting, "limits", limits_to_json(&grant->limits),
-        "started_at", started_at, "ends_at", ends_at, "warnings", warnings);
+    json_t *description =
+        json_pack("{ss ss ss ss ss ss? ss sb so ss ss so}", "sandbox_id", sandbox->id, "state",
+                  SANDBOX_STATE_NAMES[atomic_load(&sandbox->state)], "boundary",
+                  BOUNDARY_NAMES[grant->boundary], "template", grant->template, "agent",
+                  grant->agent, "user", grant->user, "session", sandbox->session, "lasting",
+                  sandbox->lasting, "limits", limits_to_json(&grant->limits), "started_at",
+                  started_at, "ends_at", ends_at, "warnings", warnings);
     if (sandbox->lasting)
         json_object_update_new(description, describe_lifecycle(sandbox));
     return description;

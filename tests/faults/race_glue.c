@@ -8,7 +8,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-void declare_acquire(const void *address) __asm__("__tsan_acquire");
+void declare_acquire(const volatile void *address) __asm__("__tsan_acquire");
 void declare_release(const void *address) __asm__("__tsan_release");
 void declare_read(const void *address) __asm__("__tsan_read1");
 void declare_write(const void *address) __asm__("__tsan_write1");
