@@ -146,8 +146,12 @@ int saved_begin(const char *name, GError **error)
     if (!is_name(name))
         return fail_fd(error, ERR_INVALID, "not a name for a snapshot's folder");
     if ((mkdir(SAVED_DIR, 0700) == 0 ? !sync_folder(PRIVATE_DATA) : errno != EEXIST) ||
-        mkdir(draft, 0700) < 0 || (fd = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        mkdir(draft, 0700) < 0)
         return fail_errno_fd(error, "cannot make a folder");
+    if ((fd = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0) {
+        error_set_errno(error, "cannot open a new folder");
+        rmdir(draft);
+    }
     return fd;
 }
 

@@ -193,7 +193,7 @@ def test_a_kill_at_any_step(rig, operation, pytestconfig):
 def test_no_descriptor_at_any_step(rig, operation, pytestconfig):
     steps = [step for step in steps_of(rig, operation) if step[0].startswith("server open ")]
     if not pytestconfig.getoption("--every-step"):
-        steps = [step for step in steps if "opendir" in step[0]][:3] or spread(steps, 1)
+        steps = [step for step in steps if "opendir" in step[0]][:3] + [step for step in steps if "file" in step[0]][:1]
 
     refusals = 0
     for step in steps:
