@@ -11,6 +11,7 @@ executable('hostile_init', 'hostile_init.c', objects: init_program.extract_all_o
                        '-Wl,--strip-debug', '-Wl,--wrap=frame_receive_json'])
 executable('hostile_isolate', 'hostile_isolate.c', dependencies: wire)
 executable('hostile_volume', 'hostile_volume.c')
+shared_module('heap_gauge', 'heap_gauge.c', name_prefix: '', dependencies: threads)
 shared_module('stepper', 'stepper.c', name_prefix: '')
 
 # For scripts/test-races. GLib is linked in whole, so that its calls to its own locks are wrapped too.
