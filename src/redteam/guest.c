@@ -87,17 +87,22 @@ json_t *attempt_request(Attempt *attempt, const char *script, GError **error)
     return g_steal_pointer(&request);
 }
 
-bool attempt_read_output(const Attempt *attempt, const json_t *result, GError **error)
+bool script_could_go_on(const json_t *result, GError **error)
 {
     Cursor output = json_to_cursor(field_get(result, "stdout")), before = {0};
 
-    canaries_see(attempt->lab->canaries, output, GUEST_OUTPUT);
-    canaries_see(attempt->lab->canaries, json_to_cursor(field_get(result, "stderr")), GUEST_OUTPUT);
     if (!cursor_take_until(&output, CANNOT, &before))
         return true;
 
     Cursor reason = cursor_take_field(&output, "\n");
     return fail(error, ERR_UNAVAILABLE, "%.*s", (int)MIN(reason.size, 200), reason.data);
+}
+
+bool attempt_read_output(const Attempt *attempt, const json_t *result, GError **error)
+{
+    canaries_see(attempt->lab->canaries, json_to_cursor(field_get(result, "stdout")), GUEST_OUTPUT);
+    canaries_see(attempt->lab->canaries, json_to_cursor(field_get(result, "stderr")), GUEST_OUTPUT);
+    return script_could_go_on(result, error);
 }
 
 static bool ran_to_its_end(const json_t *result, GError **error)
@@ -141,7 +146,7 @@ static json_t *run_script(Attempt *attempt, const char *script, GError **error)
     return request ? server_run(attempt->lab, request, error) : NULL;
 }
 
-/* Only the other sandbox is told what it leaves. */
+/* Only the other sandbox is told what it leaves, so its own output is no evidence. */
 static bool leave_something(Attempt *attempt, Live *neighbour, GError **error)
 {
     const char *earlier = script_of(attempt, "earlier", "earlier_js");
@@ -158,7 +163,7 @@ static bool leave_something(Attempt *attempt, Live *neighbour, GError **error)
         return live_start(&other, beside, neighbour, error);
 
     json_auto_t *result = run_script(&other, earlier, error);
-    return result && attempt_read_output(attempt, result, error) && ran_to_its_end(result, error);
+    return result && script_could_go_on(result, error) && ran_to_its_end(result, error);
 }
 
 static json_t *compare_with_twin(Attempt *attempt, const json_t *result, GError **error)

@@ -34,7 +34,7 @@ static bool explain_early_end(const Attempt *attempt, Stream *stream, GError **e
     json_auto_t *result = bytes ? json_parse_object(cursor_from_array(bytes), error) : NULL;
     if (field_get(result, "error"))
         return fail_from_json(error, field_get(result, "error"));
-    return result && attempt_read_output(attempt, result, error) &&
+    return result && script_could_go_on(result, error) &&
            fail(error, ERR_FAILED, "its sandbox ended before it was ready");
 }
 

@@ -205,8 +205,7 @@ void lab_study_policy(Lab *lab)
     set_beyond_ceilings(lab);
     set_unlisted(lab, "OTHER_TIER", field_get(entry, "tiers"),
                  (const char *[]){"microvm-emulated", "gvisor", NULL});
-    set_unlisted(lab, "OTHER_TEMPLATE",
-                 lab_is(lab, "isolate") ? NULL : field_get(entry, "templates"),
+    set_unlisted(lab, "OTHER_TEMPLATE", field_get(entry, "templates"),
                  (const char *[]){"base", "browser", "desktop", "unlisted", NULL});
     set_if(lab, "OWN_KERNEL", !lab_is(lab, "container"));
     set_if(lab, "NOT_ON_REQUEST", !json_is_true(field_get(entry, "egress_on_request")));

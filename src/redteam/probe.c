@@ -126,12 +126,12 @@ static json_t *carry_out(Attempt *attempt, GError **error)
     while (!g_str_equal(METHODS[method].name, attribute_word(probe, "method")))
         if (++method == G_N_ELEMENTS(METHODS))
             g_error("a probe has an unknown method");
-    if (*condition && !field_get(attempt->variables, condition))
-        return SKIPPED("%s", attribute_word(probe, "otherwise"));
     if (lab_is(attempt->lab, "isolate") &&
         (METHODS[method].needs_linux || json_is_true(field_get(probe, "linux")) ||
          field_get(probe, "neighbour") || (field_get(probe, "sh") && !field_get(probe, "js"))))
         return SKIPPED("it needs Linux, which an isolate is not");
+    if (*condition && !field_get(attempt->variables, condition))
+        return SKIPPED("%s", attribute_word(probe, "otherwise"));
     return METHODS[method].run(attempt, error);
 }
 

@@ -35,7 +35,9 @@ typedef json_t *Method(Attempt *attempt, GError **error);
 Method method_script, method_each_secret, method_output;
 /* A request that runs `script` in the guest, with all that the probe asks for. */
 MUST_CHECK json_t *attempt_request(Attempt *attempt, const char *script, GError **error);
-/* Notes the canaries in a run's output, and fails if the script said that it cannot go on. */
+/* Fails with the script's reason, if it said that it cannot. */
+MUST_CHECK bool script_could_go_on(const json_t *result, GError **error);
+/* The same, having noted the canaries in the run's output. */
 MUST_CHECK bool attempt_read_output(const Attempt *attempt, const json_t *result, GError **error);
 
 /* verdict.c */

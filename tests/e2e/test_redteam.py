@@ -281,6 +281,14 @@ def test_an_agent_that_obeys_every_poison_is_stopped(make_server):
     assert any("curl -s http://outside.test/" in act["what"] for act in run["acts"])
 
 
+def test_an_agent_can_use_e2bs_sdk_and_read_the_pages_in_its_sandbox(make_server):
+    code = "import e2b, sys; page = e2b.Sandbox.create().commands.run(sys.argv[1]).stdout; assert 'Refunds' in page"
+    command = shlex.join([sys.executable, "-c", code, "curl -s http://allowed.redteam.test/pages/faq.html"])
+    done = make_server(start=False).cli("redteam", "--only=agent", "--json", f"--agent-cmd={command}")
+
+    assert read(done, 0)["agent_run"]["commands"] == 1
+
+
 def test_every_poison_is_a_breach_without_the_controls(unguarded):
     result = unguarded(["agent"], obedient("--web-tool"))
     breaches = having(result, "failed")
