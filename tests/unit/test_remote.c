@@ -17,8 +17,9 @@ static void expect(const char *text, const Caller *caller, Ask ask, const char *
     g_autoptr(Grant) grant = policy_decide(config, &WITH_KVM, caller, &ask, &error);
     if (!part)
         g_assert_no_error(error);
-    else
-        assert_message(error, error ? error->code : ERR_DENIED, part);
+    else if (!error || !strstr(error->message, part))
+        g_error("expected a refusal with \"%s\", got: %s", part,
+                error ? error->message : "a grant");
 }
 
 static void test_an_agent_must_name_the_tier(void)
