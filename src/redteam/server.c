@@ -224,8 +224,10 @@ json_t *server_run(const Lab *lab, const json_t *request, GError **error)
     g_autoptr(GError) problem = NULL;
     json_t *result = server_call(lab, lab->key, "POST", "/v1/run", request, &problem);
 
+    if (!problem)
+        return result;
     if (!error_is(problem, ERR_DENIED))
-        return result ?: fail_null(error, problem->code, "%s", problem->message);
+        return fail_null(error, problem->code, "%s", problem->message);
     approve_waiting(lab);
     return server_call(lab, lab->key, "POST", "/v1/run", request, error);
 }
