@@ -168,11 +168,13 @@ json_t *receive_request(Stream *stream, size_t size_max, Wait wait, GError **err
     json_auto_t *request = receive_honestly(stream, size_max, wait, error);
     const json_t *argv = field_get(request, "argv");
     const char *op = json_to_string(field_get(request, "op")) ?: "";
+    Misbehaviour *act = mode;
 
-    if (request && mode) {
-        mode(stream, field_get(request, "background") ? "background" : op);
+    if (request && act) {
+        act(stream, field_get(request, "background") ? "background" : op);
     } else if (g_strcmp0(json_to_string(json_array_get(argv, 0)), "misbehave") == 0 &&
-               (mode = find(json_to_string(json_array_get(argv, 1))))) {
+               (act = find(json_to_string(json_array_get(argv, 1))))) {
+        mode = act;
         put_json(stream, "{\"exit_code\":0}");
     } else {
         return g_steal_pointer(&request);
