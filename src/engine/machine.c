@@ -91,11 +91,15 @@ static bool ask_keeper(Machine *machine, json_t *request, Message *ret_reply, GE
     json_auto_t *owned = request;
     HOLD(&machine->mutex);
     Wait wait = wait_for(KEEPER_WAIT_MS);
+    g_autoptr(GError) problem = NULL;
 
-    if (message_send(machine->keeper_fd, owned, NULL, 0, wait, error) &&
-        (!ret_reply || message_receive(machine->keeper_fd, wait, ret_reply, error)))
+    if (message_send(machine->keeper_fd, owned, NULL, 0, wait, &problem) &&
+        (!ret_reply || message_receive(machine->keeper_fd, wait, ret_reply, &problem)))
         return true;
-    machine_kill(machine);
+    /* That is an answer in turn, for whose descriptor we had no room. */
+    if (!error_is(problem, ERR_PROTOCOL))
+        machine_kill(machine);
+    g_propagate_error(error, g_steal_pointer(&problem));
     return false;
 }
 

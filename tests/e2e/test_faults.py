@@ -236,4 +236,18 @@ def test_descriptors_run_out(rig, operation, pytestconfig):
             trial.check()
         if trial.acknowledged and (operation != "run" or trial.reply.json()["exit_code"] == 0):
             break
-    assert trial.acknowledged and (count > 1 or operation == "destroy")
+    assert trial.acknowledged and (count > 1 or operation not in ("create", "run"))
+
+
+def test_a_sandbox_outlives_a_command_that_found_no_descriptor(rig):
+    rig.assert_nothing_is_left(snapshots=1)
+    sandbox = with_data(rig)
+
+    def is_refused():
+        with descriptors_left(rig.server, 1):
+            reply = rig.request("POST", f"/v1/sandboxes/{sandbox}/run", {"command": ["true"]})
+        return reply.status != 200 or reply.json()["exit_code"] != 0
+
+    wait_until(is_refused, "a command has found none")
+    assert sh(rig, sandbox, "cat file") == DATA
+    rig.kill(sandbox)
