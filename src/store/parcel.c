@@ -11,8 +11,8 @@
 #define PARCEL_FORMAT 1
 #define OBJECT_FULL_AT (8 * MIB)
 #define CHUNK_SIZE ((int64_t)MIB)
-#define OBJECT_SIZE_MAX (OBJECT_FULL_AT + 2 * MIB) /* with one more chunk, and the heads of runs \
-                                                    */
+/* With one more chunk, and the heads of its runs. */
+#define OBJECT_SIZE_MAX (OBJECT_FULL_AT + 2 * MIB)
 #define PAGE 4096
 #define KEY_SIZE 32
 #define NONCE_SIZE 12
