@@ -57,6 +57,26 @@ static HttpHead *new_request(const Call *call)
     return request;
 }
 
+/* Like http_call, and tells whether the server went without having read the request: only then does
+ * the kernel refuse the write or reset a Unix socket. */
+static HttpHead *call_on_socket(Stream *stream, HttpHead *request, Cursor body, Wait wait,
+                                HttpBodyReader *ret_content, bool *ret_is_unread, GError **error)
+{
+    g_autoptr(GError) unsent = NULL;
+    struct pollfd answer = {stream_fd(stream), POLLIN};
+
+    if (!http_message_write(stream, request, body, wait, &unsent) && !error_is(unsent, ERR_CLOSED))
+        return fail_null(error, unsent->code, "%s", unsent->message);
+    if (!wait_poll(wait, &answer, 1, error))
+        return NULL;
+    *ret_is_unread = unsent || (answer.revents & POLLERR);
+
+    HttpHead *reply = http_read_response(stream, wait, error);
+    if (reply)
+        *ret_content = http_body_reader(stream, http_response_framing(reply, request->method));
+    return reply;
+}
+
 static Stream *send_call(const Call *call, HttpBodyReader *ret_content, GError **error)
 {
     g_autofree char *text = call->body ? json_to_text(call->body) : g_strdup("");
@@ -70,16 +90,23 @@ static Stream *send_call(const Call *call, HttpBodyReader *ret_content, GError *
         if (!stream)
             return NULL;
 
+        Cursor body = cursor_from_string(text);
+        bool is_unread = false;
         g_autoptr(HttpHead) reply =
-            http_call(stream, request, cursor_from_string(text), wait, ret_content, &problem);
+            cli_server_url()
+                ? http_call(stream, request, body, wait, ret_content, &problem)
+                : call_on_socket(stream, request, body, wait, ret_content, &is_unread, &problem);
         if (reply)
             return check_reply(call, reply, ret_content, error) ? g_steal_pointer(&stream) : NULL;
 
-        /* An idle server may have been on its way out as we connected. */
-        if (attempt == ATTEMPTS_MAX || cli_server_url() || !error_is(problem, ERR_CLOSED) ||
-            stream_buffered(stream).size > 0)
-            return fail_null(error, problem->code, "no reply from the server: %s",
-                             problem->message);
+        /* An idle server may have been on its way out as we connected. One that has read the
+         * request may have acted on it. */
+        bool may_repeat = is_unread || g_str_equal(call->method, "GET");
+        if (attempt == ATTEMPTS_MAX || cli_server_url() || !may_repeat ||
+            !error_is(problem, ERR_CLOSED) || stream_buffered(stream).size > 0)
+            return fail_null(error, problem->code, "no reply from the server: %s%s",
+                             problem->message,
+                             may_repeat ? "" : "; it may have carried the request out");
     }
 }
 
