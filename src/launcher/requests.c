@@ -149,9 +149,9 @@ static bool remove_image(G_GNUC_UNUSED Loop *loop, const Message *request, GErro
     return image_remove(request, error);
 }
 
-static bool serve_volume(G_GNUC_UNUSED Loop *loop, const Message *request, GError **error)
+static bool serve_volume(Loop *loop, const Message *request, GError **error)
 {
-    return volume_serve_request(request, error);
+    return volume_serve_request(loop->launcher, request, error);
 }
 
 static bool collect_kept(G_GNUC_UNUSED Loop *loop, const Message *request, GError **error)

@@ -26,6 +26,9 @@
 #define HELPER_CAPABILITIES                                                           \
     (1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_FSETID | \
      1U << CAP_SYS_CHROOT)
+/* For all the helpers of the file API together. */
+#define FILE_API_LIMITS ((CgroupLimits){.memory = GIB, .pids = 4096})
+#define FILE_API_MILLICPUS 2000
 
 typedef struct {
     const char *id, *path;
@@ -188,7 +191,8 @@ static bool create(const char *id, const Message *request, GError **error)
            answer(request->fds[0], json_pack("{sI}", "inodes", (json_int_t)inodes), NULL, error);
 }
 
-static bool serve_files(const char *id, const Message *request, GError **error)
+static bool serve_files(const char *id, const Message *request, const Cgroup *cgroup,
+                        GError **error)
 {
     VolumeMount mount = {id};
     int ends[2];
@@ -197,34 +201,50 @@ static bool serve_files(const char *id, const Message *request, GError **error)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(error, "cannot make a socket");
     return field_bool(request->body, "read_only", &mount.read_only, error) &&
-           start_helper(mount, ends[1], -1, NULL, error) &&
+           start_helper(mount, ends[1], -1, cgroup, error) &&
            answer(request->fds[0], json_object(), &ends[0], error);
 }
 
-static bool act(const Message *request, GError **error)
+static bool act(const char *action, const Message *request, const Cgroup *cgroup, GError **error)
 {
-    const char *action = json_to_string(field_get(request->body, "action")) ?: "";
     const char *id = json_to_string(field_get(request->body, "volume")) ?: "";
 
     if (g_str_equal(action, "create"))
         return create(id, request, error);
     if (g_str_equal(action, "serve"))
-        return serve_files(id, request, error);
+        return serve_files(id, request, cgroup, error);
     if (g_str_equal(action, "remove"))
         return volume_image_remove(id, error) &&
                answer(request->fds[0], json_object(), NULL, error);
     return fail(error, ERR_PROTOCOL, "the launcher does no such thing to a volume");
 }
 
-/* In a child, so that sandboxes go on starting meanwhile. */
-bool volume_serve_request(const Message *request, GError **error)
+/* One that lasts: a helper serves one call, and the kernel keeps a removed cgroup for as long as it
+ * caches a page of its files. */
+static bool make_cgroup_once(const Cgroup *cgroup, GError **error)
 {
-    pid_t child = fork();
+    static bool is_made;
 
+    is_made =
+        is_made || (cgroup_remove(cgroup, error) && cgroup_create(cgroup, FILE_API_LIMITS, error) &&
+                    cgroup_limit_cpu(cgroup, FILE_API_MILLICPUS, error));
+    return is_made;
+}
+
+/* In a child, so that sandboxes go on starting meanwhile. */
+bool volume_serve_request(const Launcher *launcher, const Message *request, GError **error)
+{
+    const char *action = json_to_string(field_get(request->body, "action")) ?: "";
+    Cgroup cgroup = {&launcher->cgroups, "volumes"};
+
+    if (g_str_equal(action, "serve") && !make_cgroup_once(&cgroup, error))
+        return false;
+
+    pid_t child = fork();
     if (child != 0)
         return child > 0 || fail_errno(error, "cannot fork");
     close_all_but(request->fds, 1);
-    if (!act(request, error))
+    if (!act(action, request, &cgroup, error))
         message_send_error(request->fds[0], *error, wait_for(0));
     _exit(EXIT_SUCCESS);
 }

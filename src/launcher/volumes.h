@@ -5,7 +5,8 @@
 #include "wire/message.h"
 
 /* The launcher's "volume" request. */
-MUST_CHECK bool volume_serve_request(const Message *request, GError **error);
+MUST_CHECK bool volume_serve_request(const Launcher *launcher, const Message *request,
+                                     GError **error);
 
 /* In a keeper, for a runtime: mounts the box's volumes, and adds them to `spec`. */
 MUST_CHECK bool volumes_add_to_spec(const Box *box, json_t *spec, GError **error);

@@ -1,5 +1,7 @@
 """Volumes through the native API and the CLI, on every tier."""
 
+import contextlib
+import http.client
 import itertools
 import json
 import os
@@ -131,6 +133,26 @@ def test_the_helper_is_jailed_in_its_volume(own, boxes):
         assert os.readlink(f"/proc/{helper.pid}/ns/user") != os.readlink("/proc/self/ns/user")
         assert "usr" not in os.listdir(f"/proc/{helper.pid}/root")
     assert (own.state / "volumes").stat().st_mode & 0o077 == 0
+
+
+def test_the_file_apis_helper_has_capped_memory_and_cpu(make_server):
+    server = make_server()
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as upload:
+        upload.request("POST", "/volumes", json.dumps({"name": "data"}), {"X-API-Key": server.key("default")})
+        volume = json.load(upload.getresponse())
+        headers = {"Authorization": f"Bearer {volume['token']}", "Content-Length": "2"}
+        upload.request("PUT", f"/volumecontent/{volume['volumeID']}/file?path=/f", b"a", headers)
+        (helper,) = wait_until(lambda: server.named("fumehood-volume"), "its helper runs")
+        cgroups = [top / "volumes" for top in server.cgroups()]
+        assert all(str(helper.pid) in (each / "cgroup.procs").read_text().split() for each in cgroups)
+        upload.send(b"b")
+        assert upload.getresponse().status == 201
+
+    def setting(*names):
+        return next(path for each in cgroups for name in names for path in each.glob(name)).read_text().split()[0]
+
+    assert int(setting("memory.max", "memory.limit_in_bytes")) == 1 << 30
+    assert int(setting("cpu.max", "cpu.cfs_quota_us")) == 200_000
 
 
 def test_the_cli_from_create_to_remove(own):
