@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "policy/describe.h"
 #include "sandbox/approvals.h"
+#include "sandbox/remote.h"
 #include "store/approvals.h"
 
 #define ORDER_SIZE_MAX (8 * MIB)
@@ -26,7 +27,11 @@ static char *summarize(const json_t *order)
 static Template *load_template(const Service *service, const char *agent, const json_t *order,
                                GError **error)
 {
-    return catalog_load(service->catalog, agent, text_of(order, "template") ?: "base", error);
+    const char *name = text_of(order, "template") ?: "base";
+
+    if (g_strcmp0(text_of(order, "tier"), BOUNDARY_NAMES[BOUNDARY_REMOTE]) == 0)
+        return remote_template(service, name, error);
+    return catalog_load(service->catalog, agent, name, error);
 }
 
 static json_t *describe_content(const json_t *order, const char *session, const Grant *grant,

@@ -20,9 +20,11 @@ struct Remote {
 Template *remote_template(const Service *service, const char *name, GError **error)
 {
     const json_t *configured = config_remote_template(service->first_config, name);
-    json_auto_t *description =
-        json_pack("{si ss so*}", "format", TEMPLATE_FORMAT, "digest", "unknown", "limits",
-                  json_deep_copy(field_get(configured, "limits")));
+    /* An approval covers the description, and so the provider and its template. */
+    json_auto_t *description = json_pack(
+        "{si ss so* ss* ss*}", "format", TEMPLATE_FORMAT, "digest", "unknown", "limits",
+        json_deep_copy(field_get(configured, "limits")), "provider", provider_url(service),
+        "provider_template", json_to_string(field_get(configured, "id")));
 
     if (!configured)
         return fail_null(error, ERR_NOT_FOUND, "remote.templates has no \"%.100s\"", name);
@@ -53,6 +55,16 @@ bool remote_check_request(const Sandbox *sandbox, const SandboxRequest *request,
     error_set(&refusal, ERR_INVALID, "a remote sandbox cannot %s; use a local tier", cannot);
     return service_refuse(sandbox->service, &sandbox->actor, "sandbox.start", details, refusal,
                           error);
+}
+
+json_t *remote_environment(const Sandbox *sandbox, const json_t *asked)
+{
+    json_t *env = json_deep_copy(asked) ?: json_object();
+
+    /* E2B's entrance adds this one by itself. */
+    if (g_strcmp0(json_to_string(field_get(env, "E2B_SANDBOX_ID")), sandbox->id) == 0)
+        json_object_del(env, "E2B_SANDBOX_ID");
+    return env;
 }
 
 static json_t *allowed_names(const Grant *grant)

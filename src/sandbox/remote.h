@@ -15,3 +15,6 @@ MUST_CHECK Machine *remote_create(Sandbox *sandbox, const Limits *asked, GError 
 /* These do nothing for other tiers. The first starts to renew the lease. */
 MUST_CHECK bool remote_attach(Sandbox *sandbox, GError **error);
 void remote_detach(Sandbox *sandbox);
+
+/* Of the variables that a start asks for, those that go to the provider. Nothing is added. */
+json_t *remote_environment(const Sandbox *sandbox, const json_t *asked);

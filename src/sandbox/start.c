@@ -236,9 +236,8 @@ static void end_for_egress(void *sandbox, const char *reason)
 
 static json_t *environment_for(const Sandbox *sandbox, json_t *asked)
 {
-    /* Only what the caller declared goes to a provider. */
     if (is_remote(sandbox))
-        return json_deep_copy(asked) ?: json_object();
+        return remote_environment(sandbox, asked);
 
     json_t *env = template_environment(sandbox->template);
 

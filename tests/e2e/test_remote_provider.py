@@ -1,5 +1,7 @@
 """What a provider is sent, and what comes of one that misbehaves."""
 
+import contextlib
+import http.client
 import io
 import json
 import os
@@ -80,6 +82,37 @@ def test_only_what_was_declared_crosses(mock, server):
     assert start.json()["process"]["envs"] == {"GIVEN": "1"}
     assert start.headers["X-Access-Token"] == TOKEN and KEY not in repr(start)
     assert not any(word in repr(mock.heard) for word in (CANARY, result["sandbox_id"], "CERTIFICATE", *who.values()))
+
+
+def test_e2bs_entrance_does_not_pass_the_sandboxs_id_on(mock, make_server):
+    server = make_server(settings(mock) | {"agents": {"default": {"tiers": ["remote"]}}}, env=ENV)
+    wish = {"templateID": "base", "metadata": {"fumehood.tier": "remote"}, "envVars": {"GIVEN": "1"}}
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
+        connection.request("POST", "/sandboxes", json.dumps(wish), {"X-API-Key": server.key("default")})
+        sandbox = json.load(connection.getresponse())["sandboxID"]
+    server.run_in(sandbox, "true")
+    server.kill(sandbox)
+    assert mock.of("Start")[0].json()["process"]["envs"]["GIVEN"] == "1"
+    assert sandbox not in repr(mock.heard)
+
+
+def test_an_approval_holds_for_one_template_of_the_provider(mock, make_server):
+    def config(template):
+        return settings(mock, templates={"far": {"id": template}}) | {"agents": {"default": {"tiers": ["remote"]}}}
+
+    server = make_server(config("theirs"), env=ENV)
+    planner = server.key("default", role="planner")
+    first, second = (
+        server.expect(201, "POST", "/v1/proposals", RUN | {"template": "far"}, key=planner)["id"] for _ in range(2)
+    )
+    for proposal in first, second:
+        server.expect(200, "POST", f"/v1/approvals/{proposal}/approve")
+    assert server.expect(200, "POST", f"/v1/proposals/{first}/run")["exit_code"] == 0
+
+    server.stop()
+    server.config.write_text(json.dumps(config("another")))
+    assert "template has changed" in server.start().request("POST", f"/v1/proposals/{second}/run").message
+    assert len(mock.of("create")) == 1
 
 
 @pytest.mark.parametrize(
