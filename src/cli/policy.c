@@ -9,6 +9,7 @@
 #include "cli/request.h"
 #include "cli/settings.h"
 #include "policy/describe.h"
+#include "policy/remote_config.h"
 
 #define EXIT_WOULD_REFUSE 1
 
@@ -112,6 +113,15 @@ static bool read_ask(const Arguments *arguments, json_t *request, Ask *ask, GErr
            limits_from_json(&ask->limits, timeout, error);
 }
 
+/* Of all templates, only the provider's have their limits in the file. */
+static bool add_remote_defaults(const Config *config, Ask *ask, GError **error)
+{
+    json_t *limits = field_get(config_remote_template(config, ask->template ?: "base"), "limits");
+
+    return !limits || g_strcmp0(ask->tier, BOUNDARY_NAMES[BOUNDARY_REMOTE]) != 0 ||
+           limits_from_json(&ask->defaults, limits, error);
+}
+
 static Grant *decide(const Arguments *arguments, const Settings *settings, const Ask *ask,
                      GError **error)
 {
@@ -195,7 +205,7 @@ static int explain(const Arguments *arguments, GError **error)
     Ask ask = {0};
 
     if (!request || !read_ask(arguments, request, &ask, error) ||
-        !load(arguments, &settings, error))
+        !load(arguments, &settings, error) || !add_remote_defaults(settings.config, &ask, error))
         return -1;
 
     g_autoptr(Grant) grant = decide(arguments, &settings, &ask, &refusal);

@@ -96,6 +96,17 @@ def test_e2bs_entrance_does_not_pass_the_sandboxs_id_on(mock, make_server):
     assert sandbox not in repr(mock.heard)
 
 
+def test_explain_knows_a_remote_templates_limits(mock, make_server):
+    config = settings(mock, templates={"base": {"id": "theirs", "limits": {"cpus": 2}}})
+    agents = {"agents": {"default": {"tiers": ["remote", "gvisor"], "limits": {"cpus": 4}}}}
+    server = make_server(config | agents, env=ENV, start=False)
+
+    def cpus(*options):
+        return json.loads(server.cli("policy", "explain", "--json", "--tier", *options).stdout)["limits"]["cpus"]
+
+    assert [cpus("remote"), cpus("remote", "--cpus", "3"), cpus("gvisor")] == [2, 3, 1]
+
+
 def test_an_approval_holds_for_one_template_of_the_provider(mock, make_server):
     def config(template):
         return settings(mock, templates={"far": {"id": template}}) | {"agents": {"default": {"tiers": ["remote"]}}}
