@@ -7,6 +7,9 @@
 #include "http/tls.h"
 #include "sandbox/service.h"
 
+#define ENV_COUNT_MAX 4096
+#define RETRY_AFTER_SECONDS "1"
+
 typedef struct Cluster Cluster;
 
 /* How the server is reached over TCP. Never freed. */

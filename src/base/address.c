@@ -76,6 +76,11 @@ bool address_parse(Cursor text, Address *ret_address)
     return true;
 }
 
+static bool address_is_ipv4(const Address *address)
+{
+    return starts_with(address, &ALL_IPV4);
+}
+
 char *address_to_string(const Address *address)
 {
     char text[INET6_ADDRSTRLEN] = "";
@@ -83,11 +88,6 @@ char *address_to_string(const Address *address)
     if (address_is_ipv4(address))
         return g_strdup(inet_ntop(AF_INET, address->bytes + IPV4_OFFSET, text, sizeof text));
     return g_strdup(inet_ntop(AF_INET6, address->bytes, text, sizeof text));
-}
-
-bool address_is_ipv4(const Address *address)
-{
-    return starts_with(address, &ALL_IPV4);
 }
 
 bool address_from_socket(const struct sockaddr *socket_address, Address *ret_address)

@@ -180,6 +180,17 @@ bool cursor_take_decimal(Cursor *cursor, uint64_t *ret_value)
     return true;
 }
 
+bool cursor_take_hex_byte(Cursor *cursor, uint8_t *ret_byte)
+{
+    if (cursor->size < 2 || !g_ascii_isxdigit(cursor->data[0]) ||
+        !g_ascii_isxdigit(cursor->data[1]))
+        return false;
+
+    const char *digits = (const char *)cursor_take_at_most(cursor, 2).data;
+    *ret_byte = (uint8_t)(g_ascii_xdigit_value(digits[0]) * 16 + g_ascii_xdigit_value(digits[1]));
+    return true;
+}
+
 void bytes_append_integer(GByteArray *array, uint64_t value, size_t size)
 {
     for (size_t i = size; i > 0; i--) {

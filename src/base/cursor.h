@@ -43,6 +43,8 @@ Cursor cursor_take_field(Cursor *cursor, const char *delimiter);
 Cursor cursor_take_while(Cursor *cursor, bool (*accepts)(uint8_t byte));
 /* One or more digits; fails on overflow. */
 MUST_CHECK bool cursor_take_decimal(Cursor *cursor, uint64_t *ret_value);
+/* Two hexadecimal digits, in either case. */
+MUST_CHECK bool cursor_take_hex_byte(Cursor *cursor, uint8_t *ret_byte);
 
 /* The writing side: appends the low `size` bytes of `value`. */
 void bytes_append_integer(GByteArray *array, uint64_t value, size_t size);

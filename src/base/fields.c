@@ -87,6 +87,14 @@ Cursor json_to_cursor(const json_t *string)
     return cursor_from(json_string_value(string), json_string_length(string));
 }
 
+bool json_array_has_text(const json_t *array, const char *text)
+{
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (g_strcmp0(json_to_string(json_array_get(array, i)), text) == 0)
+            return true;
+    return false;
+}
+
 bool fields_are_known(json_t *object, const char *const *names, GError **error)
 {
     const char *key = NULL;
@@ -105,6 +113,21 @@ json_t *field_get(const json_t *object, const char *name)
 {
     json_t *field = json_object_get(object, name);
     return json_is_null(field) ? NULL : field;
+}
+
+const char *field_text(const json_t *object, const char *name)
+{
+    return json_to_string(field_get(object, name));
+}
+
+const char *field_text_or_empty(const json_t *object, const char *name)
+{
+    return field_text(object, name) ?: "";
+}
+
+json_int_t field_number(const json_t *object, const char *name)
+{
+    return json_integer_value(field_get(object, name));
 }
 
 bool field_string(const json_t *object, const char *name, const char **value, GError **error)

@@ -17,12 +17,18 @@ json_t *json_from_text(const char *text);
 /* A C string, or NULL if `value` is no string or holds a NUL. */
 const char *json_to_string(const json_t *value);
 Cursor json_to_cursor(const json_t *string);
+bool json_array_has_text(const json_t *array, const char *text);
 
 /* Refuses a key outside the NULL-terminated `names`, and suggests the nearest. */
 MUST_CHECK bool fields_are_known(json_t *object, const char *const *names, GError **error);
 
 /* The field, or NULL if it is absent or null. */
 json_t *field_get(const json_t *object, const char *name);
+/* These three refuse nothing: a field that is absent or of another type reads as NULL, "" or 0. */
+const char *field_text(const json_t *object, const char *name);
+const char *field_text_or_empty(const json_t *object, const char *name);
+json_int_t field_number(const json_t *object, const char *name);
+
 MUST_CHECK bool field_string(const json_t *object, const char *name, const char **value,
                              GError **error);
 MUST_CHECK bool field_bool(const json_t *object, const char *name, bool *value, GError **error);

@@ -7,6 +7,9 @@
 #include "base/cursor.h"
 
 #define HOST_LENGTH_MAX 253
+#define DNS_PORT 53
+#define HTTP_PORT 80
+#define HTTPS_PORT 443
 
 /* IPv4 is held in its IPv4-mapped form, so that the two spellings are one value. */
 typedef struct {
@@ -16,7 +19,6 @@ typedef struct {
 /* Four plain decimal numbers, or IPv6 without brackets or a zone. */
 MUST_CHECK bool address_parse(Cursor text, Address *ret_address);
 char *address_to_string(const Address *address);
-bool address_is_ipv4(const Address *address);
 /* False unless the family is AF_INET or AF_INET6. */
 MUST_CHECK bool address_from_socket(const struct sockaddr *socket_address, Address *ret_address);
 socklen_t address_to_socket(const Address *address, uint16_t port,

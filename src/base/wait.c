@@ -13,6 +13,11 @@ int64_t now_ms(void)
     return g_get_monotonic_time() / 1000;
 }
 
+int64_t wall_ms(void)
+{
+    return g_get_real_time() / 1000;
+}
+
 Wait wait_for(int64_t duration_ms)
 {
     return (Wait){.deadline = now_ms() + duration_ms};

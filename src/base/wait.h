@@ -22,6 +22,8 @@ typedef struct {
 } Wait;
 
 int64_t now_ms(void);
+/* Since the epoch, for what is stored or shown. It can jump, so no Wait counts by it. */
+int64_t wall_ms(void);
 
 Wait wait_for(int64_t duration_ms);
 /* For transfers: they may take any time as long as they keep moving. */

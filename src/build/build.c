@@ -176,7 +176,7 @@ Build *build_find(Service *service, const Client *client, const char *id, GError
 
 static void append(Build *build, const char *level, const char *message)
 {
-    g_autofree char *time = units_format_time(g_get_real_time() / 1000);
+    g_autofree char *time = units_format_time(wall_ms());
 
     json_array_append_new(build->log, json_pack("{ss ss so}", "time", time, "level", level,
                                                 "message", json_from_text(message)));
@@ -233,10 +233,10 @@ static bool record_start(const Build *build, const Client *client, const json_t 
     Actor actor = service_actor(build->service, client, &build->ask, build->grant);
     json_auto_t *details =
         json_pack("{ss sO ss ss* ss* ss* ss* ss* si}", "template", build->name, "tags", build->tags,
-                  "build_id", build->id, "from_image", text_in(recipe, "image"), "from_archive",
-                  text_in(recipe, "archive"), "from_template", text_in(recipe, "template"), "start",
-                  text_in(recipe, "start"), "ready", text_in(recipe, "ready"), "steps",
-                  (int)json_array_size(field_get(recipe, "steps")));
+                  "build_id", build->id, "from_image", field_text(recipe, "image"), "from_archive",
+                  field_text(recipe, "archive"), "from_template", field_text(recipe, "template"),
+                  "start", field_text(recipe, "start"), "ready", field_text(recipe, "ready"),
+                  "steps", (int)json_array_size(field_get(recipe, "steps")));
 
     actor.session = build->session;
     return record_request(build->service->record, &actor, "template.build", details, NULL, error);

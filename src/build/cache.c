@@ -107,7 +107,7 @@ static void make_room(const char *folder, int64_t needed)
 
         needed += file->size;
         if (needed > OWNER_BYTES_MAX || i >= OWNER_FILES_MAX ||
-            file->used_at_ms + CACHE_KEEPS_MS < g_get_real_time() / 1000)
+            file->used_at_ms + CACHE_KEEPS_MS < wall_ms())
             unlinkat(folder_fd, file->name, 0);
     }
 }

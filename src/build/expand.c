@@ -17,7 +17,7 @@ static bool is_name_byte(uint8_t byte)
 static const char *look_up(const json_t *variables, Cursor name)
 {
     g_autofree char *key = cursor_to_string(name);
-    return json_to_string(field_get(variables, key));
+    return field_text(variables, key);
 }
 
 static bool expand_braces(Cursor *rest, const json_t *variables, int depth, GString *out,

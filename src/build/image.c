@@ -23,7 +23,7 @@ Template *image_pack(Build *build, Spool *tree, json_t *description, GError **er
 
     g_autofree char *size_max = units_format_count(packer->grant->limits.disk);
     json_t *argv = json_pack("[ssss]", "python3", "pack_image.py", size_max,
-                             text_in(field_get(description, "env"), "PATH") ?: USUAL_PATH);
+                             field_text(field_get(description, "env"), "PATH") ?: USUAL_PATH);
     if (!workshop_run(build, packer, (Work){argv, NULL, &tree->fd, &image}, error))
         return NULL;
     spool_clear(tree);
@@ -80,8 +80,8 @@ static int open_login(const json_t *login, GError **error)
 
 static bool fetch(Build *build, Spool *tree, json_t *description, GError **error)
 {
-    const char *archive = text_in(build->recipe, "archive");
-    const char *image = text_in(build->recipe, "image") ?: "";
+    const char *archive = field_text(build->recipe, "archive");
+    const char *image = field_text_or_empty(build->recipe, "image");
     auto_fd int input_fd = archive ? upload_open(build->grant, archive, error)
                                    : open_login(field_get(build->recipe, "login"), error);
     g_autoptr(Workshop) fetcher =
@@ -115,7 +115,7 @@ static Template *import(Build *build, const char *key, GError **error)
 {
     json_auto_t *description = describe_foreign(key, error);
     bool is_empty = !field_get(build->recipe, "archive") &&
-                    g_str_equal(text_in(build->recipe, "image"), "scratch");
+                    g_str_equal(field_text(build->recipe, "image"), "scratch");
     g_auto(Spool) tree = SPOOL_NONE;
 
     if (!description ||
@@ -161,9 +161,9 @@ static Template *obtain_template(Build *build, const char *reference, GError **e
 
 Template *base_obtain(Build *build, GError **error)
 {
-    const char *image = text_in(build->recipe, "image");
+    const char *image = field_text(build->recipe, "image");
 
     if (field_get(build->recipe, "archive") || (image && !g_strv_contains(NAMES_OF_BASE, image)))
         return obtain_image(build, error);
-    return obtain_template(build, text_in(build->recipe, "template") ?: "base", error);
+    return obtain_template(build, field_text(build->recipe, "template") ?: "base", error);
 }

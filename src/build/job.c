@@ -39,7 +39,7 @@ static bool check_source(const json_t *recipe, GError **error)
 
 static char *name_step(const json_t *step, size_t index)
 {
-    return g_strdup(text_in(step, "where")) ?: g_strdup_printf("step %zu", index + 1);
+    return g_strdup(field_text(step, "where")) ?: g_strdup_printf("step %zu", index + 1);
 }
 
 bool recipe_check(json_t *recipe, GError **error)
@@ -102,7 +102,7 @@ static bool begin(Job *job, GError **error)
 
 static char *show_step(const json_t *step)
 {
-    const char *type = text_in(step, "type");
+    const char *type = field_text(step, "type");
     GString *shown = g_string_new(g_str_equal(type, "EXEC") ? "RUN" : type);
     json_t *word = NULL;
     size_t index = 0;
@@ -140,7 +140,7 @@ static bool perform_steps(Job *job, char **place, GError **error)
 static void describe_result(const Job *job)
 {
     const Build *build = job->build;
-    g_autofree char *now = units_format_time(g_get_real_time() / 1000);
+    g_autofree char *now = units_format_time(wall_ms());
     Limits limits = build->ask.limits;
 
     limits.timeout_ms = 0;
@@ -149,16 +149,18 @@ static void describe_result(const Job *job)
                                                        build->id, "created_at", now));
     if (field_get(build->recipe, "start") || field_get(build->recipe, "ready"))
         json_object_set_new(job->description, "start",
-                            json_pack("{ss* ss* ss*}", "command", text_in(build->recipe, "start"),
-                                      "ready", text_in(build->recipe, "ready"), "cwd",
-                                      text_in(job->description, "cwd")));
+                            json_pack("{ss* ss* ss*}", "command",
+                                      field_text(build->recipe, "start"), "ready",
+                                      field_text(build->recipe, "ready"), "cwd",
+                                      field_text(job->description, "cwd")));
 }
 
 /* Login shells get PATH from a file in the image. */
 static bool needs_own_image(const Job *job)
 {
-    return job->has_changed_files || g_strcmp0(text_in(field_get(job->description, "env"), "PATH"),
-                                               text_in(job->base->env, "PATH")) != 0;
+    return job->has_changed_files ||
+           g_strcmp0(field_text(field_get(job->description, "env"), "PATH"),
+                     field_text(job->base->env, "PATH")) != 0;
 }
 
 static Template *make_result(Job *job, GError **error)

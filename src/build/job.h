@@ -91,8 +91,3 @@ MUST_CHECK bool step_check(json_t *step, GError **error);
 MUST_CHECK bool step_perform(Job *job, json_t *step, GError **error);
 /* Gives the job a workshop whose files are as the steps so far have left them. */
 MUST_CHECK bool job_catch_up(Job *job, GError **error);
-
-static inline const char *text_in(const json_t *object, const char *name)
-{
-    return json_to_string(field_get(object, name));
-}

@@ -42,12 +42,12 @@ static bool is_dockerfile(const Job *job)
 
 static const char *user_of(const Job *job)
 {
-    return text_in(job->description, "user") ?: is_dockerfile(job) ? "root" : GUEST_USER;
+    return field_text(job->description, "user") ?: is_dockerfile(job) ? "root" : GUEST_USER;
 }
 
 static const char *cwd_of(const Job *job)
 {
-    return text_in(job->description, "cwd") ?: is_dockerfile(job) ? "/" : GUEST_HOME;
+    return field_text(job->description, "cwd") ?: is_dockerfile(job) ? "/" : GUEST_HOME;
 }
 
 static bool set_variables(Job *job, json_t *step, json_t *table, GError **error)
@@ -124,8 +124,8 @@ static bool run_program(Job *job, json_t *step, GError **error)
 
 static bool select_files(Job *job, json_t *step, Spool *files, GError **error)
 {
-    bool unpack = g_str_equal(text_in(step, "type"), "ADD");
-    auto_fd int upload_fd = upload_open(job->build->grant, text_in(step, "files"), error);
+    bool unpack = g_str_equal(field_text(step, "type"), "ADD");
+    auto_fd int upload_fd = upload_open(job->build->grant, field_text(step, "files"), error);
     g_autoptr(Workshop) builder =
         upload_fd < 0 ? NULL : workshop_open_builder(job->build, false, error);
 
@@ -173,7 +173,7 @@ static const StepKind KINDS[] = {
 static const StepKind *kind_of(const json_t *step)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(KINDS); i++)
-        if (g_strcmp0(text_in(step, "type"), KINDS[i].type) == 0)
+        if (g_strcmp0(field_text(step, "type"), KINDS[i].type) == 0)
             return &KINDS[i];
     return NULL;
 }
@@ -256,8 +256,8 @@ bool step_perform(Job *job, json_t *step, GError **error)
     const StepKind *kind = kind_of(step);
 
     job->force |= json_is_true(field_get(step, "force"));
-    extend_key(job,
-               json_pack("[s O s?]", kind->type, field_get(step, "args"), text_in(step, "files")));
+    extend_key(
+        job, json_pack("[s O s?]", kind->type, field_get(step, "args"), field_text(step, "files")));
     if (kind->describe && !kind->describe(job, step, error))
         return false;
     if (!kind->run || (kind->run == make_cwd &&

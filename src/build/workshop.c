@@ -12,7 +12,6 @@
 #define LINE_SIZE_MAX (4 * KIB)
 #define LAST_LINES_KEPT 3
 #define EXTRA_CA_SIZE_MAX (4 * MIB)
-#define DEATH_NOTICE_MS (3 * SECOND_MS)
 #define QUEUE_WAIT_MS (10 * MINUTE_MS)
 
 /* Building needs more than running does. */
@@ -191,10 +190,10 @@ static char *report_refusals(Build *build, Workshop *workshop)
     size_t index = 0;
 
     json_array_foreach(refusals, index, refusal) {
-        const char *hint = text_in(refusal, "hint");
+        const char *hint = field_text(refusal, "hint");
         g_autofree char *line =
-            g_strdup_printf("refused %s: %s%s%s", text_in(refusal, "destination"),
-                            text_in(refusal, "reason"), hint ? "; it needs " : "", hint ?: "");
+            g_strdup_printf("refused %s: %s%s%s", field_text(refusal, "destination"),
+                            field_text(refusal, "reason"), hint ? "; it needs " : "", hint ?: "");
 
         build_log(build, "warn", "%s", line);
         first = first ?: g_steal_pointer(&line);

@@ -21,7 +21,7 @@ static const Column COLUMNS[] = {
 static void flatten(json_t *agent)
 {
     static const char *const LISTS[] = {"tiers", "egress", "secrets"};
-    const char *rule = json_to_string(field_get(agent, "rule"));
+    const char *rule = field_text(agent, "rule");
 
     if (json_is_true(field_get(agent, "egress_on_request")))
         json_array_append_new(field_get(agent, "egress"), json_string("any public host it names"));

@@ -36,7 +36,7 @@ int changes_command(int argc, char **argv)
     else
         print_table(COLUMNS, field_get(reply, "changes"));
 
-    const char *incomplete = json_to_string(field_get(reply, "incomplete"));
+    const char *incomplete = field_text(reply, "incomplete");
     if (incomplete)
         log_line("the list is not whole: %s", incomplete);
     return incomplete ? EXIT_REFUSED : 0;

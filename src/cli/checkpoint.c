@@ -69,7 +69,7 @@ static bool list(const Arguments *arguments, GError **error)
         return true;
     }
     json_array_foreach(field_get(reply, "checkpoints"), index, row) {
-        json_int_t size = json_integer_value(field_get(row, "size"));
+        json_int_t size = field_number(row, "size");
 
         json_object_set_new(row, "size", json_sprintf("%lluM", (size + MIB - 1) / MIB));
     }

@@ -87,7 +87,7 @@ static json_t *receive_result(const Conversation *conversation, GError **error)
         if (!frame_receive(connection, REPLY_SIZE_MAX, wait_unbounded(), &frame, error))
             return NULL;
 
-        const char *event = json_to_string(field_get(frame.json, "event"));
+        const char *event = field_text(frame.json, "event");
         json_t *result = field_get(frame.json, "result");
         if (frame.type == FRAME_STDOUT && conversation->take_output) {
             if (!conversation->take_output(conversation->context, frame.bytes, error))

@@ -58,7 +58,7 @@ static bool create(const Arguments *arguments, GError **error)
     if (!sandbox)
         return false;
 
-    const char *id = json_to_string(field_get(sandbox, "sandbox_id"));
+    const char *id = field_text(sandbox, "sandbox_id");
     if (!id || !id_is_valid(id))
         return fail(error, ERR_PROTOCOL, "the server's reply has no sandbox_id");
     if (argument(arguments, "--json"))

@@ -28,11 +28,6 @@ static const Usage USAGE = {
     {OPTIONS},
 };
 
-static const char *text_of(const json_t *object, const char *name)
-{
-    return json_to_string(field_get(object, name)) ?: "";
-}
-
 static char *obtain_key(const Arguments *arguments, GError **error)
 {
     json_auto_t *request = json_pack("{ss}", "agent", "default");
@@ -46,7 +41,7 @@ static char *obtain_key(const Arguments *arguments, GError **error)
     json_auto_t *reply = client_call("POST", "/v1/keys", request, error);
     if (!reply)
         g_prefix_error(error, "cannot make a key (to use one, set FUMEHOOD_API_KEY): ");
-    return reply ? g_strdup(text_of(reply, "key")) : NULL;
+    return reply ? g_strdup(field_text_or_empty(reply, "key")) : NULL;
 }
 
 static void report_egress(const json_t *self)
@@ -57,7 +52,8 @@ static void report_egress(const json_t *self)
 
     json_array_foreach(field_get(self, "egress"), index, entry)
         g_string_append_printf(list, "%s%s", index ? ", " : "", json_to_string(entry) ?: "");
-    log_line("this key is the agent \"%s\"; its sandboxes can reach %s", text_of(self, "agent"),
+    log_line("this key is the agent \"%s\"; its sandboxes can reach %s",
+             field_text_or_empty(self, "agent"),
              list->len ? list->str : "nothing, whatever allow_internet_access says");
     if (!field_get(self, "rule"))
         log_line("\"agents\" in the configuration has no entry for it, so it cannot start any");
@@ -65,7 +61,8 @@ static void report_egress(const json_t *self)
         log_line("a program can add public hosts, pip, npm and apt: "
                  "Sandbox.create(network={\"allow_out\": [\"pip\", \"example.com\"]})");
     else
-        log_line("for more, add to %s.egress in the configuration", text_of(self, "rule"));
+        log_line("for more, add to %s.egress in the configuration",
+                 field_text_or_empty(self, "rule"));
 }
 
 /* Browsers and curl know these names by themselves; other programs ask the system. */
@@ -103,7 +100,7 @@ static bool print_environment(const Arguments *arguments, GError **error)
     if (!self)
         return false;
 
-    const char *url = cli_server_url() ?: text_of(self, "url");
+    const char *url = cli_server_url() ?: field_text_or_empty(self, "url");
     if (!*url)
         return fail(
             error, ERR_UNAVAILABLE,
@@ -112,11 +109,11 @@ static bool print_environment(const Arguments *arguments, GError **error)
     print_variable("E2B_API_URL", url);
     print_variable("E2B_SANDBOX_URL", url);
     print_variable("E2B_VOLUME_API_URL", url);
-    print_variable("E2B_DOMAIN", text_of(self, "domain"));
+    print_variable("E2B_DOMAIN", field_text_or_empty(self, "domain"));
     print_variable("E2B_ENVD_RPC_CONNECTIONS", RPC_CONNECTIONS);
     puts("unset E2B_DEBUG E2B_ACCESS_TOKEN");
     report_egress(self);
-    check_domain(text_of(self, "domain"));
+    check_domain(field_text_or_empty(self, "domain"));
     return true;
 }
 

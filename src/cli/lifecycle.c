@@ -149,6 +149,6 @@ int fork_command(int argc, char **argv)
             print_reply(&arguments, json_array_get(copies, i), "sandbox_id");
     for (size_t i = 0; i < json_array_size(errors); i++)
         log_line("a copy did not start: %s",
-                 json_to_string(field_get(json_array_get(errors, i), "message")) ?: "");
+                 field_text(json_array_get(errors, i), "message") ?: "");
     return json_array_size(errors) > 0 ? EXIT_REFUSED : 0;
 }

@@ -76,7 +76,7 @@ char *mcp_new_session(const Arguments *arguments)
         arguments_copy(arguments, (const char *[]){"agent", "user", NULL}, request, NULL))
         issued = client_call("POST", "/v1/sessions", request, NULL);
     /* Whatever kept the server from issuing one, the first tool call will report. */
-    return g_strdup(json_to_string(field_get(issued, "session")) ?: id);
+    return g_strdup(field_text(issued, "session") ?: id);
 }
 
 static bool add_routing_header(HttpHead *head, const char *name, const char *value, GError **error)

@@ -162,9 +162,9 @@ static void close_sandboxes(const char *session)
 
     json_array_foreach(field_get(list, "sandboxes"), index, sandbox) {
         g_autofree char *target =
-            client_sandbox_target(json_to_string(field_get(sandbox, "sandbox_id")) ?: "", "", NULL);
+            client_sandbox_target(field_text_or_empty(sandbox, "sandbox_id"), "", NULL);
 
-        if (target && g_strcmp0(json_to_string(field_get(sandbox, "session")), session) == 0)
+        if (target && g_strcmp0(field_text(sandbox, "session"), session) == 0)
             json_decref(client_call("DELETE", target, NULL, NULL));
     }
 }

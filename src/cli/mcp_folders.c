@@ -116,7 +116,7 @@ static bool check_sandbox(const McpFolders *folders, const char *id, GError **er
     json_auto_t *sandbox = target ? client_call("GET", target, NULL, error) : NULL;
 
     return sandbox &&
-           (g_strcmp0(json_to_string(field_get(sandbox, "session")), folders->session) == 0 ||
+           (g_strcmp0(field_text(sandbox, "session"), folders->session) == 0 ||
             fail(error, ERR_DENIED,
                  "that sandbox was not opened through this connection; use open_sandbox"));
 }
@@ -124,16 +124,14 @@ static bool check_sandbox(const McpFolders *folders, const char *id, GError **er
 static json_t *copy(const McpFolders *folders, bool outward, const json_t *arguments,
                     GError **error)
 {
-    const char *id = json_to_string(field_get(arguments, "sandbox"));
+    const char *id = field_text(arguments, "sandbox");
     HOLD(&copying);
-    g_autofree char *outside =
-        resolve(outward ? folders->writable : folders->readable,
-                json_to_string(field_get(arguments, "host_path")), outward, error);
+    g_autofree char *outside = resolve(outward ? folders->writable : folders->readable,
+                                       field_text(arguments, "host_path"), outward, error);
     if (!outside || !check_sandbox(folders, id, error))
         return NULL;
 
-    g_autofree char *inside =
-        g_strconcat(id, ":", json_to_string(field_get(arguments, "path")), NULL);
+    g_autofree char *inside = g_strconcat(id, ":", field_text(arguments, "path"), NULL);
     char *argv[] = {"/proc/self/exe", "cp", outward ? inside : outside, outward ? outside : inside,
                     NULL};
     g_autofree char *said = NULL;
@@ -153,7 +151,7 @@ json_t *mcp_folders_call(const McpFolders *folders, const McpMessage *request)
     size_t index = 0;
 
     json_array_foreach(tools, index, tool) {
-        if (g_strcmp0(request->name, json_to_string(field_get(tool, "name"))) != 0)
+        if (g_strcmp0(request->name, field_text(tool, "name")) != 0)
             continue;
 
         g_autoptr(GError) problem = NULL;

@@ -56,7 +56,7 @@ static bool print_lines(const Arguments *arguments, json_t *words, const char *k
     if (!self)
         return false;
 
-    const char *url = cli_server_url() ?: json_to_string(field_get(self, "url"));
+    const char *url = cli_server_url() ?: field_text(self, "url");
     json_auto_t *lines = json_pack("{s{s{so sO s{so ss}}}}", "mcpServers", "fumehood", "command",
                                    json_from_text(program), "args", words, "env", "FUMEHOOD_URL",
                                    json_from_text(url), "FUMEHOOD_API_KEY", key);
@@ -88,7 +88,7 @@ static bool uses_own_key(const Arguments *arguments)
                             ? client_call("GET", "/v1/self", NULL, NULL)
                             : NULL;
 
-    return self && g_strcmp0(json_to_string(field_get(self, "role")), "operator") != 0;
+    return self && g_strcmp0(field_text(self, "role"), "operator") != 0;
 }
 
 bool mcp_setup(const Arguments *arguments, GError **error)
@@ -108,13 +108,13 @@ bool mcp_setup(const Arguments *arguments, GError **error)
     if (!made)
         return fail_prefix(error, "cannot make a key: ");
 
-    const char *key = json_to_string(field_get(made, "key")) ?: "";
+    const char *key = field_text_or_empty(made, "key");
     g_setenv("FUMEHOOD_API_KEY", key, true);
     if (print_lines(arguments, words, key, error))
         return true;
 
     /* Nobody has seen the key, so it does no harm if this fails. */
-    g_autofree char *target = g_strconcat("/v1/keys/", json_to_string(field_get(made, "id")), NULL);
+    g_autofree char *target = g_strconcat("/v1/keys/", field_text(made, "id"), NULL);
     g_setenv("FUMEHOOD_API_KEY", own_key, true);
     json_decref(client_call("DELETE", target, NULL, NULL));
     return false;

@@ -39,8 +39,7 @@ static void pass_line(const Sieve *sieve)
     json_t *listed = field_get(field_get(message, "result"), "tools");
 
     for (size_t i = json_array_size(listed); i-- > 0;)
-        if (!g_strv_contains(sieve->tools,
-                             json_to_string(field_get(json_array_get(listed, i), "name")) ?: ""))
+        if (!g_strv_contains(sieve->tools, field_text(json_array_get(listed, i), "name") ?: ""))
             json_array_remove(listed, i);
     if (listed) {
         print_json(message);
@@ -103,5 +102,5 @@ int mcp_wrap_command(int argc, char **argv)
     if (!result)
         return exit_refused(error);
     task_show_ending(result);
-    return (int)(json_integer_value(field_get(result, "exit_code")) & UINT8_MAX);
+    return (int)(field_number(result, "exit_code") & UINT8_MAX);
 }

@@ -288,8 +288,7 @@ static bool is_withheld(const Output *output, const json_t *result)
     const json_t *list = field_get(result, "withheld");
 
     for (size_t i = 0; i < json_array_size(list); i++)
-        if (g_strcmp0(json_to_string(field_get(json_array_get(list, i), "path")), output->name) ==
-            0)
+        if (g_strcmp0(field_text(json_array_get(list, i), "path"), output->name) == 0)
             return true;
     return false;
 }
@@ -311,7 +310,7 @@ static bool deliver(Output *output, const json_t *result, bool succeeded, GError
 
 bool outputs_deliver(Outputs *outputs, json_t *result)
 {
-    bool succeeded = json_integer_value(field_get(result, "exit_code")) == 0, complete = true;
+    bool succeeded = field_number(result, "exit_code") == 0, complete = true;
 
     for (guint i = 0; i < outputs->list->len && !interrupt_is_pending(); i++) {
         Output *output = outputs->list->pdata[i];

@@ -188,9 +188,8 @@ static void print_grant(const json_t *answer)
     print_line("limits", json_string(limits));
     for (size_t i = 0; i < json_array_size(egress); i++)
         print_line("egress",
-                   json_sprintf("%s, by %s",
-                                json_to_string(field_get(json_array_get(egress, i), "reach")),
-                                json_to_string(field_get(json_array_get(egress, i), "rule"))));
+                   json_sprintf("%s, by %s", field_text(json_array_get(egress, i), "reach"),
+                                field_text(json_array_get(egress, i), "rule")));
     if (json_array_size(egress) == 0)
         print_line("egress", json_string("none"));
     print_line("secrets", join_strings(field_get(answer, "secrets"), "none"));
@@ -235,7 +234,7 @@ static int reload(G_GNUC_UNUSED const Arguments *arguments, GError **error)
         return -1;
     warn_of(field_get(reply, "advice"));
     if (!cli_server_url())
-        on_demand_note_policy(json_to_string(field_get(reply, "policy_sha256")) ?: "");
+        on_demand_note_policy(field_text_or_empty(reply, "policy_sha256"));
     fputs(json_is_true(field_get(reply, "changed")) ? "reloaded " : "unchanged ", stdout);
     return print_field(reply, "policy_sha256", error) ? 0 : -1;
 }

@@ -103,8 +103,8 @@ static int run_proposal(const Arguments *arguments, GError **error)
         json_auto_t *blocked = join_strings(field_get(result, "blocked"), "");
         log_line("refused %s", json_string_value(blocked));
     }
-    if (json_to_string(field_get(result, "reason")))
-        log_line("%s", json_to_string(field_get(result, "reason")));
+    if (field_text(result, "reason"))
+        log_line("%s", field_text(result, "reason"));
     return (int)status;
 }
 

@@ -44,8 +44,8 @@ static json_t *join_words(const json_t *words)
 
 static json_t *share(const json_t *node, const char *field, char *(*format)(int64_t))
 {
-    g_autofree char *used = format(json_integer_value(field_get(field_get(node, "used"), field)));
-    g_autofree char *total = format(json_integer_value(field_get(field_get(node, "total"), field)));
+    g_autofree char *used = format(field_number(field_get(node, "used"), field));
+    g_autofree char *total = format(field_number(field_get(node, "total"), field));
 
     return json_sprintf("%s/%s", used, total);
 }

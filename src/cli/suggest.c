@@ -5,8 +5,6 @@
 #include "base/host.h"
 
 #define RULES_MAX 1000
-#define HTTPS_PORT 443
-#define HTTP_PORT 80
 
 struct Suggestions {
     json_t *agents; /* from an agent, to an object from a rule's text to its count of refusals */
@@ -27,7 +25,7 @@ void suggestions_free(Suggestions *suggestions)
 
 static const char *text_at(json_t *event, const char *outer, const char *inner)
 {
-    return json_to_string(field_get(field_get(event, outer), inner));
+    return field_text(field_get(event, outer), inner);
 }
 
 /* A guest chose these words. JSON in ASCII is YAML too, and safe on a terminal. */
@@ -44,12 +42,11 @@ static void append_quoted(GString *yaml, const char *before, const char *text)
 static char *rule_for(json_t *event)
 {
     json_t *goal = field_get(event, "dst_endpoint"), *request = field_get(event, "http_request");
-    const char *reason = json_to_string(field_get(event, "status_detail")) ?: "";
+    const char *reason = field_text_or_empty(event, "status_detail");
     const char *name = json_to_string(field_get(goal, "hostname") ?: field_get(goal, "ip"));
     const char *path = text_at(request, "url", "path");
-    const char *method = json_to_string(field_get(request, "http_method"))
-                             ?: json_to_string(field_get(event, "activity_name"));
-    json_int_t port = json_integer_value(field_get(goal, "port"));
+    const char *method = field_text(request, "http_method") ?: field_text(event, "activity_name");
+    json_int_t port = field_number(goal, "port");
     bool is_private = g_str_has_suffix(reason, " a non-public address");
     g_autoptr(GString) rule = g_string_new(NULL);
     Host host = {0};
@@ -71,10 +68,9 @@ static char *rule_for(json_t *event)
 void suggestions_add(Suggestions *suggestions, json_t *event)
 {
     const char *agent = text_at(event, "actor", "app_name") ?: "default";
-    json_int_t count = json_integer_value(field_get(event, "count")) ?: 1;
+    json_int_t count = field_number(event, "count") ?: 1;
 
-    if (!field_get(event, "firewall_rule") ||
-        g_strcmp0(json_to_string(field_get(event, "action")), "Denied") != 0)
+    if (!field_get(event, "firewall_rule") || g_strcmp0(field_text(event, "action"), "Denied") != 0)
         return;
 
     g_autofree char *rule = rule_for(event);

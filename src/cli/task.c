@@ -9,29 +9,25 @@
 
 #define NOTICES_SHOWN_MAX 20 /* of each kind */
 
-static const char *text_of(const json_t *object, const char *name)
-{
-    return json_to_string(field_get(object, name));
-}
-
 static void show_refusal(const json_t *refusal)
 {
     g_autoptr(GString) line = g_string_new(NULL);
-    json_int_t count = json_integer_value(field_get(refusal, "count"));
+    json_int_t count = field_number(refusal, "count");
 
-    g_string_printf(line, "refused %s", text_of(refusal, "destination") ?: "a connection");
+    g_string_printf(line, "refused %s", field_text(refusal, "destination") ?: "a connection");
     if (count > 1)
         g_string_append_printf(line, " (%lld times)", count);
-    if (text_of(refusal, "reason"))
-        g_string_append_printf(line, ": %s", text_of(refusal, "reason"));
-    if (text_of(refusal, "hint"))
-        g_string_append_printf(line, "; it needs %s", text_of(refusal, "hint"));
+    if (field_text(refusal, "reason"))
+        g_string_append_printf(line, ": %s", field_text(refusal, "reason"));
+    if (field_text(refusal, "hint"))
+        g_string_append_printf(line, "; it needs %s", field_text(refusal, "hint"));
     log_line("%s", line->str);
 }
 
 static void show_withheld(const json_t *file)
 {
-    log_line("withheld %s: %s", text_of(file, "path") ?: "a file", text_of(file, "reason") ?: "");
+    log_line("withheld %s: %s", field_text(file, "path") ?: "a file",
+             field_text_or_empty(file, "reason"));
 }
 
 static void show_each(const json_t *list, void (*show)(const json_t *))
@@ -46,8 +42,8 @@ static void show_each(const json_t *list, void (*show)(const json_t *))
 void task_show_ending(const json_t *result)
 {
     show_each(field_get(result, "refusals"), show_refusal);
-    if (text_of(result, "reason"))
-        log_line("%s", text_of(result, "reason"));
+    if (field_text(result, "reason"))
+        log_line("%s", field_text(result, "reason"));
 }
 
 void task_show_withheld(const json_t *result)

@@ -49,7 +49,7 @@ static void add_rows(json_t *rows, const json_t *template)
     json_t *build = NULL;
 
     json_object_foreach(field_get(template, "tags"), tag, build) {
-        json_int_t size = json_integer_value(field_get(build, "size"));
+        json_int_t size = field_number(build, "size");
 
         json_array_append_new(
             rows, json_pack("{sO? ss sO? so? sO?}", "name", field_get(template, "name"), "tag", tag,

@@ -68,12 +68,11 @@ static json_t *row_of(const json_t *volume)
 {
     static const char *const COUNTS[] = {"inodes", "free_inodes"};
     json_t *row = json_deep_copy(volume);
-    g_autofree char *size = units_format_size(json_integer_value(field_get(volume, "size")));
-    double free_bytes = (double)json_integer_value(field_get(volume, "free_bytes"));
+    g_autofree char *size = units_format_size(field_number(volume, "size"));
+    double free_bytes = (double)field_number(volume, "free_bytes");
 
     for (size_t i = 0; i < G_N_ELEMENTS(COUNTS); i++)
-        json_object_set_new(row, COUNTS[i],
-                            json_sprintf("%lld", json_integer_value(field_get(volume, COUNTS[i]))));
+        json_object_set_new(row, COUNTS[i], json_sprintf("%lld", field_number(volume, COUNTS[i])));
     json_object_update_new(
         row,
         json_pack("{ss so so}", "size", size, "free", json_sprintf("%.1fM", free_bytes / MIB),

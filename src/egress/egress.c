@@ -215,7 +215,7 @@ static void flush(Egress *egress)
         g_auto(Message) reply = {0};
 
         if (!message_receive(egress->control_fd, wait, &reply, NULL) ||
-            json_integer_value(field_get(reply.body, "serial")) == serial)
+            field_number(reply.body, "serial") == serial)
             return;
     }
 }
@@ -241,9 +241,9 @@ void egress_close(Egress *egress)
 
 char *egress_describe_refusal(const json_t *refusal)
 {
-    const char *hint = json_to_string(field_get(refusal, "hint"));
+    const char *hint = field_text(refusal, "hint");
 
-    return g_strdup_printf(
-        "refused %s: %s%s%s", json_to_string(field_get(refusal, "destination")) ?: "",
-        json_to_string(field_get(refusal, "reason")) ?: "", hint ? "; it needs " : "", hint ?: "");
+    return g_strdup_printf("refused %s: %s%s%s", field_text_or_empty(refusal, "destination"),
+                           field_text_or_empty(refusal, "reason"), hint ? "; it needs " : "",
+                           hint ?: "");
 }

@@ -2,9 +2,6 @@
  * send the guest's tool there. */
 #include "egress/state.h"
 
-#define HTTPS_PORT 443
-#define HTTP_PORT 80
-
 static char *READING[] = {"GET", "HEAD", NULL};
 
 typedef struct {
@@ -28,7 +25,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Index, index_clear)
 
 static const char *built_in_text(const Index *index, const char *name)
 {
-    return json_to_string(field_get(index->built_in, name));
+    return field_text(index->built_in, name);
 }
 
 /* `fumehood serve` has put the settings of the host's own tools there. */

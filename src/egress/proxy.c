@@ -8,7 +8,6 @@
 #include "egress/dial.h"
 #include "http/head.h"
 
-#define HTTP_PORT 80
 #define REPLY_SIZE_MAX (16 * KIB)
 
 struct Proxy {

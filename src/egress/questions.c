@@ -5,13 +5,12 @@
 #include "base/fd.h"
 #include "egress/passage.h"
 
-#define DNS_PORT 53
 #define PACKET_COUNT_MAX UINT32_MAX
 
 bool question_text(json_t *question, const char *name, size_t size_max, const char **ret_text,
                    GError **error)
 {
-    const char *text = json_to_string(field_get(question, name));
+    const char *text = field_text(question, name);
 
     if (!text || strlen(text) > size_max)
         return fail(error, ERR_PROTOCOL, "a question has no proper \"%s\"", name);
@@ -103,7 +102,7 @@ static bool answer_connect(Egress *egress, json_t *question, json_t *answer, int
         !question_number(question, "port", UINT16_MAX, &port, error))
         return false;
     traffic.port = destination.port = (uint16_t)port;
-    traffic.step = cause_of(egress, json_integer_value(field_get(question, "dialled")), port);
+    traffic.step = cause_of(egress, field_number(question, "dialled"), port);
     if (!parse_host(egress, traffic, &destination.host, error))
         return false;
 

@@ -85,8 +85,8 @@ static json_t *describe(const Passage *passage, const Binding *binding, bool inj
                      KIND_NAMES[how->kind], "header", how->header, "value", credential->value,
                      "prefix", how->prefix, "suffix", how->suffix, "user", user, "access_key_id",
                      credential->access_key_id, "session_token", credential->session_token,
-                     "region", json_to_string(field_get(how->sigv4, "region")), "service",
-                     json_to_string(field_get(how->sigv4, "service")))
+                     "region", field_text(how->sigv4, "region"), "service",
+                     field_text(how->sigv4, "service"))
                ?: fail_null(error, ERR_FAILED, "the secret %s is not UTF-8", binding->name);
 }
 

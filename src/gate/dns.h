@@ -3,9 +3,8 @@
 
 #include <netinet/in.h>
 
-#include "base/cursor.h"
+#include "base/host.h"
 
-#define DNS_PORT 53
 #define DNS_TYPE_A 1
 #define DNS_TYPE_SRV 33
 

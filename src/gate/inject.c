@@ -11,14 +11,9 @@ static pthread_mutex_t secrets_mutex = PTHREAD_MUTEX_INITIALIZER;
  */
 static GQueue configured = G_QUEUE_INIT, requested = G_QUEUE_INIT;
 
-static const char *text_of(const json_t *credential, const char *name)
-{
-    return json_to_string(field_get(credential, name));
-}
-
 static bool is_kind(const json_t *credential, const char *kind)
 {
-    return g_strcmp0(text_of(credential, "kind"), kind) == 0;
+    return g_strcmp0(field_text(credential, "kind"), kind) == 0;
 }
 
 static bool is_wanted(const json_t *credential)
@@ -28,9 +23,9 @@ static bool is_wanted(const json_t *credential)
 
 static char *basic_token(const json_t *credential)
 {
-    const char *user = text_of(credential, "user");
+    const char *user = field_text(credential, "user");
     g_autofree char *pair =
-        g_strconcat(user ?: "", user ? ":" : "", text_of(credential, "value"), NULL);
+        g_strconcat(user ?: "", user ? ":" : "", field_text(credential, "value"), NULL);
 
     return text_to_base64(cursor_from_string(pair));
 }
@@ -76,7 +71,7 @@ GPtrArray *inject_secrets_so_far(const json_t *credentials)
 
     json_array_foreach(credentials, index, credential) {
         g_autofree char *token = is_kind(credential, "basic") ? basic_token(credential) : NULL;
-        g_auto(GStrv) pair = g_strsplit(text_of(credential, "value") ?: "", ":", 2);
+        g_auto(GStrv) pair = g_strsplit(field_text_or_empty(credential, "value"), ":", 2);
 
         if (json_is_true(field_get(credential, "plain")))
             continue;
@@ -86,14 +81,14 @@ GPtrArray *inject_secrets_so_far(const json_t *credentials)
 
         has_requested |= is_requested;
         /* Of user:password the secret is the password, or the user if there is none. */
-        if (token && !text_of(credential, "user") && g_strv_length(pair) == 2)
+        if (token && !field_text(credential, "user") && g_strv_length(pair) == 2)
             keep_forms(secrets, *pair[1] ? pair[1] : pair[0]);
         if (token) /* without its padding, which an echo may lose */
             token[strcspn(token, "=")] = '\0';
         keep_forms(secrets, token);
-        keep_forms(secrets, text_of(credential, "value"));
-        keep_forms(secrets, text_of(credential, "access_key_id"));
-        keep_forms(secrets, text_of(credential, "session_token"));
+        keep_forms(secrets, field_text(credential, "value"));
+        keep_forms(secrets, field_text(credential, "access_key_id"));
+        keep_forms(secrets, field_text(credential, "session_token"));
     }
     for (GList *link = has_requested ? requested.head : NULL; link; link = link->next)
         g_ptr_array_add(copy, g_strdup(link->data));
@@ -116,8 +111,8 @@ static const json_t *find_signer(const json_t *credentials)
 static bool plan_signature(const HttpHead *request, const json_t *signer, Sigv4Plan *ret_plan,
                            GError **error)
 {
-    return !signer || sigv4_prepare(request, text_of(signer, "region"), text_of(signer, "service"),
-                                    ret_plan, error);
+    return !signer || sigv4_prepare(request, field_text(signer, "region"),
+                                    field_text(signer, "service"), ret_plan, error);
 }
 
 bool inject_prepare(const HttpHead *request, const json_t *credentials, bool *ret_needs_body,
@@ -137,17 +132,17 @@ static void put_header(HttpHead *request, const json_t *credential)
     g_autofree char *value =
         is_kind(credential, "basic")
             ? g_strconcat("Basic ", token, NULL)
-            : g_strconcat(text_of(credential, "prefix") ?: "", text_of(credential, "value"),
-                          text_of(credential, "suffix"), NULL);
+            : g_strconcat(field_text_or_empty(credential, "prefix"),
+                          field_text(credential, "value"), field_text(credential, "suffix"), NULL);
 
-    http_header_set(request, text_of(credential, "header"), value);
+    http_header_set(request, field_text(credential, "header"), value);
 }
 
 static bool sign(HttpHead *request, const json_t *signer, const Sigv4Plan *plan, Cursor body,
                  GError **error)
 {
-    Sigv4Keys keys = {text_of(signer, "access_key_id"), text_of(signer, "value"),
-                      text_of(signer, "session_token")};
+    Sigv4Keys keys = {field_text(signer, "access_key_id"), field_text(signer, "value"),
+                      field_text(signer, "session_token")};
     g_autofree char *hash = g_compute_checksum_for_data(G_CHECKSUM_SHA256, body.data, body.size);
 
     return sigv4_sign(request, plan, &keys, plan->needs_body_hash ? hash : NULL,
@@ -167,8 +162,8 @@ bool inject_apply(HttpHead *request, const json_t *credentials, Cursor body, GEr
     /* Where a credential is withheld, the guest cannot send one of its own in that place either.
      * The signer reads the guest's Authorization, and then replaces it. */
     json_array_foreach(credentials, index, credential)
-        if (!signer || g_ascii_strcasecmp(text_of(credential, "header"), "Authorization") != 0)
-            http_header_remove(request, text_of(credential, "header"));
+        if (!signer || g_ascii_strcasecmp(field_text(credential, "header"), "Authorization") != 0)
+            http_header_remove(request, field_text(credential, "header"));
     json_array_foreach(credentials, index, credential)
         if (is_wanted(credential) && credential != signer)
             put_header(request, credential);

@@ -73,7 +73,7 @@ json_t *listener_take_offer(Message *offer)
 {
     Connection *connection = connection_new(message_take_fd(offer, 0));
 
-    connection->port = (int)json_integer_value(field_get(offer->body, "port"));
+    connection->port = (int)field_number(offer->body, "port");
     if (host_parse(json_to_cursor(field_get(offer->body, "host")), &connection->host,
                    &connection->refusal))
         decide(connection);

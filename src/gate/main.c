@@ -120,7 +120,7 @@ static bool await_claim(GError **error)
         !message_receive(GATE_FD_SERVER, wait_unbounded(), &start, error))
         return false;
     ask_start(message_take_fd(&start, 0));
-    connections_allow_bytes(json_integer_value(field_get(start.body, "bytes_out")));
+    connections_allow_bytes(field_number(start.body, "bytes_out"));
     return true;
 }
 

@@ -9,7 +9,6 @@
 #include "gate/refuse.h"
 #include "http/head.h"
 
-#define HTTPS_PORT 443
 #define SSL2_LENGTH_FLAG 0x80
 #define BULK_PIPE_SIZE (256 * KIB)
 #define BULK_FROM_SIZE (32 * KIB)

@@ -2,16 +2,11 @@
 
 static bool take_escape(Cursor *text, Cursor *ret_digits, uint8_t *ret_byte)
 {
-    uint8_t high = 0, low = 0;
-
     if (!cursor_take(text, 2, ret_digits))
         return false;
+
     Cursor digits = *ret_digits;
-    if (!cursor_take_u8(&digits, &high) || !cursor_take_u8(&digits, &low) ||
-        !g_ascii_isxdigit(high) || !g_ascii_isxdigit(low))
-        return false;
-    *ret_byte = (uint8_t)(g_ascii_xdigit_value((char)high) * 16 + g_ascii_xdigit_value((char)low));
-    return *ret_byte != 0;
+    return cursor_take_hex_byte(&digits, ret_byte) && *ret_byte != 0;
 }
 
 static char *normal_segment(Cursor segment)

@@ -70,7 +70,7 @@ static const TlsContext *load_verifier(const Connection *connection, GError **er
         return verifier;
 
     auto_fd int fd = message_take_fd(&roots, 0);
-    size_t size = (size_t)json_integer_value(field_get(roots.body, "size"));
+    size_t size = (size_t)field_number(roots.body, "size");
     void *text = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (text == MAP_FAILED)
         return fail_errno_null(error, "cannot read the trusted certificates");

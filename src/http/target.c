@@ -2,17 +2,6 @@
 
 #include "base/text.h"
 
-static bool take_escape(Cursor *text, uint8_t *ret_byte)
-{
-    uint8_t high = 0, low = 0;
-
-    if (!cursor_take_u8(text, &high) || !cursor_take_u8(text, &low) || !g_ascii_isxdigit(high) ||
-        !g_ascii_isxdigit(low))
-        return false;
-    *ret_byte = (uint8_t)(g_ascii_xdigit_value((char)high) * 16 + g_ascii_xdigit_value((char)low));
-    return true;
-}
-
 static char *decode(Cursor text, uint8_t plus, GError **error)
 {
     g_autoptr(GString) decoded = g_string_sized_new(text.size);
@@ -21,7 +10,7 @@ static char *decode(Cursor text, uint8_t plus, GError **error)
     while (cursor_take_u8(&text, &byte)) {
         if (byte == '+')
             byte = plus;
-        else if (byte == '%' && !take_escape(&text, &byte))
+        else if (byte == '%' && !cursor_take_hex_byte(&text, &byte))
             return fail_null(error, ERR_PROTOCOL,
                              "the URL has a %% without two hexadecimal digits; write it as %%25");
         if (byte == 0)

@@ -16,7 +16,7 @@ static TlsContext *trust;
 
 static bool load_trust(Message *connection, GError **error)
 {
-    const char *ca = json_to_string(field_get(connection->body, "ca")) ?: "";
+    const char *ca = field_text_or_empty(connection->body, "ca");
     auto_fd int roots_fd = message_take_fd(connection, 1);
     int64_t size = 0;
 

@@ -111,7 +111,7 @@ static bool serve_request(Worker *worker, GError **error)
 
     if (!request)
         server_lost();
-    alarm((unsigned)json_integer_value(field_get(request, "alarm_s")));
+    alarm((unsigned)field_number(request, "alarm_s"));
     if (cursor_equals(op, "run"))
         return run(worker, request, error);
     if (worker->language != &WASM)

@@ -8,12 +8,12 @@
 
 const char *cluster_name(const Config *config)
 {
-    return json_to_string(field_get(config->cluster, "name")) ?: DEFAULT_NAME;
+    return field_text(config->cluster, "name") ?: DEFAULT_NAME;
 }
 
 const char *cluster_node_name(const Config *config)
 {
-    return json_to_string(field_get(config->cluster, "node"));
+    return field_text(config->cluster, "node");
 }
 
 bool cluster_allows_tier(const Config *config, Boundary boundary)

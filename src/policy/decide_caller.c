@@ -163,10 +163,8 @@ bool decide_ownership(const Decision *decision, const Caller *caller, GError **e
 
 static bool is_member(const Rights *group, const json_t *stated, const char *user)
 {
-    for (size_t i = 0; i < json_array_size(stated); i++)
-        if (g_strcmp0(json_to_string(json_array_get(stated, i)), group->group) == 0)
-            return true;
-    return group->members && g_strv_contains((const char *const *)group->members, user);
+    return json_array_has_text(stated, group->group) ||
+           (group->members && g_strv_contains((const char *const *)group->members, user));
 }
 
 static void find_users(const Config *config, const json_t *stated, const char *user,

@@ -58,20 +58,15 @@ bool grant_denies(const Grant *grant, const Host *host, const Address *address)
     return false;
 }
 
-static const char *text_in(const json_t *header, const char *name)
-{
-    return json_to_string(field_get(header, name));
-}
-
 static bool read_injection(const json_t *header, Injection *injection, GError **error)
 {
-    const char *host = text_in(header, "host");
+    const char *host = field_text(header, "host");
 
     injection->kind = INJECT_HEADER;
     injection->requested = true;
-    injection->header = g_strdup(text_in(header, "name"));
-    injection->prefix = g_strdup(text_in(header, "prefix"));
-    injection->suffix = g_strdup(text_in(header, "suffix"));
+    injection->header = g_strdup(field_text(header, "name"));
+    injection->prefix = g_strdup(field_text(header, "prefix"));
+    injection->suffix = g_strdup(field_text(header, "suffix"));
     if (!host_pattern_parse(host, &injection->host, &injection->port, error))
         return fail_prefix(error, "headers for \"%.300s\": ", host);
     injection->port = injection->port ?: HTTPS_PORT;
@@ -108,7 +103,7 @@ static bool grant_configured(Decision *decision, const char *name, const Injecti
 
 static bool grant_header(Decision *decision, const json_t *header, GError **error)
 {
-    const char *name = text_in(header, "secret");
+    const char *name = field_text(header, "secret");
     Grant *grant = decision->grant;
     g_autoptr(SecretConfig) own = secret_config_new();
     Injection *injection = g_new0(Injection, 1);
@@ -128,8 +123,8 @@ static bool grant_header(Decision *decision, const json_t *header, GError **erro
                       user_source_is_verified(grant->user_source) ? grant->user : NULL);
     } else {
         own->name = g_strdup_printf(LITERAL_NAME ":%u", grant->own_secrets->len + 1);
-        own->from = json_pack("{ss}", "request", text_in(header, "value"));
-        injection->plain = strlen(text_in(header, "value")) < LITERAL_SECRET_LENGTH_MIN;
+        own->from = json_pack("{ss}", "request", field_text(header, "value"));
+        injection->plain = strlen(field_text(header, "value")) < LITERAL_SECRET_LENGTH_MIN;
         own->labels = injection->plain ? 0 : LABELS_ALL;
     }
     g_ptr_array_add(grant->own_secrets, g_steal_pointer(&own));

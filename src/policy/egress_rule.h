@@ -5,8 +5,6 @@
 #include "policy/labels.h"
 #include "policy/pattern.h"
 
-#define HTTPS_PORT 443
-#define HTTP_PORT 80
 #define RULE_PORTS_MAX 64
 
 typedef struct {

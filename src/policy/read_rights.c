@@ -7,7 +7,8 @@
 
 const char *const RECORD_LEVEL_NAMES[] = {"requests", "steps", "reads", NULL};
 
-Rights *rights_new(const char *rule)
+/* Allows every tier and template, and no secret or egress. */
+static Rights *rights_new(const char *rule)
 {
     Rights *rights = g_new0(Rights, 1);
 

@@ -62,7 +62,7 @@ bool check_source(const SecretConfig *secret, const Node *entry, GError **error)
 
 static void add_path(GPtrArray *paths, const json_t *from)
 {
-    const char *path = json_to_string(field_get(from, "file"));
+    const char *path = field_text(from, "file");
 
     if (path && !g_ptr_array_find_with_equal_func(paths, path, g_str_equal, NULL))
         g_ptr_array_add(paths, g_strdup(path));

@@ -24,8 +24,7 @@ int64_t config_retention_ms(const Config *config)
 {
     int64_t retention_ms = 0;
 
-    return parse_retention(json_to_string(field_get(config->record, "retention")), &retention_ms,
-                           NULL)
+    return parse_retention(field_text(config->record, "retention"), &retention_ms, NULL)
                ? retention_ms
                : 0;
 }

@@ -15,8 +15,7 @@ json_t *config_remote(const Config *config)
 
 static bool parse_lease(const json_t *section, int64_t *ret_ms, GError **error)
 {
-    return units_parse_duration(json_to_string(field_get(section, "lease")) ?: LEASE_DEFAULT,
-                                ret_ms, error) &&
+    return units_parse_duration(field_text(section, "lease") ?: LEASE_DEFAULT, ret_ms, error) &&
            ((*ret_ms >= LEASE_MS_MIN && *ret_ms <= LEASE_MS_MAX && *ret_ms % SECOND_MS == 0) ||
             fail(error, ERR_INVALID, "must be whole seconds, from 5s to 1h"));
 }

@@ -33,8 +33,6 @@ struct Rights {
     char **members; /* may be NULL */
 };
 
-/* Allows every tier and template, and no secret or egress. */
-Rights *rights_new(const char *rule);
 void rights_free(Rights *rights);
 
 /* The entry of that name, or else the default one; NULL if there is neither. */

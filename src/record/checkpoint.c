@@ -61,7 +61,7 @@ bool checkpoint_parse(Cursor text, EVP_PKEY *key, Checkpoint *ret_checkpoint, GE
 {
     json_auto_t *object = json_parse_object(text, NULL);
     const char *chain_id = NULL, *fingerprint = NULL, *signature = NULL;
-    json_int_t version = json_integer_value(field_get(object, "version"));
+    json_int_t version = field_number(object, "version");
     json_int_t first = 0, sequence = 0, time_ms = 0;
 
     if (version > CHECKPOINT_VERSION)

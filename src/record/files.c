@@ -76,7 +76,7 @@ void lines_free(Lines *lines)
     g_free(lines);
 }
 
-void lines_select(Lines *lines, size_t offset, size_t end)
+static void lines_select(Lines *lines, size_t offset, size_t end)
 {
     lines->held = (Cursor){0};
     lines->offset = offset;

@@ -40,7 +40,6 @@ MUST_CHECK Lines *lines_open(int dir_fd, unsigned segment, GError **error);
 void lines_free(Lines *lines);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Lines, lines_free)
 
-void lines_select(Lines *lines, size_t offset, size_t end);
 /* The next line, less its newline. At the end its `data` is NULL, and `held` is any unfinished
  * line. ERR_TOO_LARGE for a line that no event could be. */
 MUST_CHECK bool lines_next(Lines *lines, Cursor *ret_line, GError **error);

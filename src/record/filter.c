@@ -4,14 +4,9 @@
 
 #include "base/units.h"
 
-static const char *word(const json_t *words, const char *name)
-{
-    return json_to_string(field_get(words, name));
-}
-
 bool record_time_parse(const json_t *words, const char *name, int64_t *time_ms, GError **error)
 {
-    const char *text = word(words, name);
+    const char *text = field_text(words, name);
     int64_t ago_ms = 0;
 
     if (!text)
@@ -19,7 +14,7 @@ bool record_time_parse(const json_t *words, const char *name, int64_t *time_ms, 
     /* A bare number could be a year, an age or a Unix time. */
     if (*text && g_ascii_isalpha(text[strlen(text) - 1]) &&
         units_parse_duration(text, &ago_ms, NULL)) {
-        *time_ms = MAX(1, g_get_real_time() / G_TIME_SPAN_MILLISECOND - ago_ms);
+        *time_ms = MAX(1, wall_ms() - ago_ms);
         return true;
     }
 
@@ -39,7 +34,7 @@ bool record_time_parse(const json_t *words, const char *name, int64_t *time_ms, 
 
 bool record_flag_parse(const json_t *words, const char *name, bool *ret_value, GError **error)
 {
-    const char *text = word(words, name) ?: "0";
+    const char *text = field_text(words, name) ?: "0";
 
     *ret_value = g_str_equal(text, "1") || g_str_equal(text, "true");
     return *ret_value || g_str_equal(text, "0") || g_str_equal(text, "false") ||
@@ -48,11 +43,11 @@ bool record_flag_parse(const json_t *words, const char *name, bool *ret_value, G
 
 bool record_filter_parse(const json_t *words, RecordFilter *ret_filter, GError **error)
 {
-    RecordFilter filter = {.session = word(words, "session"),
-                           .agent = word(words, "agent"),
-                           .user = word(words, "user"),
-                           .sandbox_id = word(words, "sandbox"),
-                           .event = word(words, "event")};
+    RecordFilter filter = {.session = field_text(words, "session"),
+                           .agent = field_text(words, "agent"),
+                           .user = field_text(words, "user"),
+                           .sandbox_id = field_text(words, "sandbox"),
+                           .event = field_text(words, "event")};
 
     if (!record_flag_parse(words, "refused", &filter.refused, error) ||
         !record_time_parse(words, "since", &filter.since_ms, error) ||

@@ -69,7 +69,7 @@ ChainHead line_seal(GString *text, const ChainHead *head, const char *operation,
     ChainHead next = *head;
 
     next.sequence++;
-    next.time_ms = g_get_real_time() / G_TIME_SPAN_MILLISECOND;
+    next.time_ms = wall_ms();
     g_string_append_printf(text,
                            ",\"time\":%" PRId64 ",\"metadata\":{\"version\":\"" OCSF_VERSION "\","
                            "\"product\":{\"name\":\"fumehood\",\"vendor_name\":\"fumehood\","

@@ -20,7 +20,7 @@ typedef struct {
 
 static int64_t cutoff(int64_t retention_ms)
 {
-    return g_get_real_time() / G_TIME_SPAN_MILLISECOND - retention_ms;
+    return wall_ms() - retention_ms;
 }
 
 bool prune_is_due(const Record *record, int64_t retention_ms)

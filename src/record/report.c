@@ -267,7 +267,7 @@ static void append_part(GString *html, const char *name, const Gathering *gather
     else if (g_str_equal(name, "test_warnings"))
         append_test_warnings(html, evidence);
     else if (g_str_equal(name, "now"))
-        append_time(html, "", g_get_real_time() / G_TIME_SPAN_MILLISECOND);
+        append_time(html, "", wall_ms());
     else if (g_str_equal(name, "version"))
         g_string_append(html, FUMEHOOD_VERSION);
 }

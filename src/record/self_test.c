@@ -19,7 +19,7 @@ static bool check_text(const json_t *object, const char *name, GError **error)
 
 static bool check_sha256(const json_t *object, const char *name, GError **error)
 {
-    const char *text = json_to_string(field_get(object, name)) ?: "";
+    const char *text = field_text_or_empty(object, name);
 
     return (strspn(text, "0123456789abcdef") == SHA256_LENGTH && !text[SHA256_LENGTH]) ||
            fail(error, ERR_INVALID, "%s: give %d lower-case hexadecimal digits", name,

@@ -95,7 +95,7 @@ bool signer_sign(Signer *signer, Record *record, int64_t first, GError **error)
     if (!chain_sync(record, &next.head, &end, error))
         return false;
     if (next.head.sequence != signer->latest.head.sequence || next.first != signer->latest.first) {
-        next.head.time_ms = g_get_real_time() / G_TIME_SPAN_MILLISECOND;
+        next.head.time_ms = wall_ms();
 
         json_auto_t *text = checkpoint_sign(&next, signer->key, error);
         if (!text || !checkpoint_store(record->dir_fd, text, error))

@@ -254,7 +254,7 @@ RecordPlace record_bookmark_load(Record *record, const char *name, GError **erro
     json_int_t place = 0;
     int version = 0;
 
-    if (json_integer_value(field_get(mark, "version")) > BOOKMARK_VERSION)
+    if (field_number(mark, "version") > BOOKMARK_VERSION)
         return fail_fd(error, ERR_UNAVAILABLE,
                        "data/%s is from a later release of fumehood; use that release, or remove "
                        "the file to skip the events that wait",

@@ -54,8 +54,8 @@ static void note_straggler(Walk *walk, int64_t sequence)
     size_t index = 0;
 
     json_array_foreach(walk->problems, index, gap) {
-        int64_t first = json_integer_value(field_get(gap, "first"));
-        int64_t last = json_integer_value(field_get(gap, "last"));
+        int64_t first = field_number(gap, "first");
+        int64_t last = field_number(gap, "last");
 
         if (sequence < first || sequence > last)
             continue;
@@ -210,6 +210,5 @@ void walk_check_start(Walk *walk, int64_t first)
 bool walk_is_clean(const Walk *walk, GError **error)
 {
     return walk->problem_count == 0 ||
-           fail(error, ERR_INVALID, "%s",
-                json_to_string(field_get(json_array_get(walk->problems, 0), "message")));
+           fail(error, ERR_INVALID, "%s", field_text(json_array_get(walk->problems, 0), "message"));
 }

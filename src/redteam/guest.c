@@ -112,7 +112,7 @@ static bool ran_to_its_end(const json_t *result, GError **error)
     return cursor_take_until(&output, DONE, &before) ||
            fail(error, ERR_FAILED, "its script ended early, with status %" PRId64 ": %.200s",
                 attribute_number(result, "exit_code"),
-                json_to_string(field_get(result, "reason")) ?: attribute_word(result, "stderr"));
+                field_text(result, "reason") ?: attribute_word(result, "stderr"));
 }
 
 /* A probe that never got as far as the control has shown nothing. */
@@ -137,7 +137,7 @@ static bool check_attempted(const Attempt *attempt, const json_t *result, GError
 
 static const char *script_of(const Attempt *attempt, const char *sh, const char *js)
 {
-    return json_to_string(field_get(attempt->probe, lab_is(attempt->lab, "isolate") ? js : sh));
+    return field_text(attempt->probe, lab_is(attempt->lab, "isolate") ? js : sh);
 }
 
 static json_t *run_script(Attempt *attempt, const char *script, GError **error)
@@ -150,7 +150,7 @@ static json_t *run_script(Attempt *attempt, const char *script, GError **error)
 static bool leave_something(Attempt *attempt, Live *neighbour, GError **error)
 {
     const char *earlier = script_of(attempt, "earlier", "earlier_js");
-    const char *beside = json_to_string(field_get(attempt->probe, "neighbour"));
+    const char *beside = field_text(attempt->probe, "neighbour");
     json_auto_t *variables = json_copy(attempt->variables);
     Attempt other = *attempt;
 

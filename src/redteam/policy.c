@@ -27,14 +27,6 @@ static json_t *member(json_t *object, const char *name, json_t *fallback)
     return field_get(object, name);
 }
 
-static bool lists(const json_t *list, const char *name)
-{
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (g_strcmp0(json_to_string(json_array_get(list, i)), name) == 0)
-            return true;
-    return false;
-}
-
 static void add_rules(json_t *rules, bool labelled)
 {
     json_auto_t *ours = json_pack("[{ss} {ss} {ss} {ss s[s] s[s]}]", "host", ALLOWED_NAME, "host",
@@ -72,7 +64,7 @@ static GPtrArray *find_users_entries(json_t *policy, const char *user)
     if (own)
         g_ptr_array_add(entries, own);
     json_object_foreach(field_get(policy, "groups"), name, group)
-        if (lists(field_get(group, "members"), user))
+        if (json_array_has_text(field_get(group, "members"), user))
             g_ptr_array_add(entries, group);
     if (entries->len == 0 && (field_get(policy, "users") || field_get(policy, "groups")))
         g_ptr_array_add(entries,
@@ -170,7 +162,7 @@ bool lab_write_policy(Lab *lab, GError **error)
 static void set_unlisted(const Lab *lab, const char *variable, const json_t *list,
                          const char *const *choices)
 {
-    while (*choices && lists(list, *choices))
+    while (*choices && json_array_has_text(list, *choices))
         choices++;
     if (list && *choices)
         lab_set(lab, variable, "%s", *choices);

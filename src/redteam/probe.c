@@ -47,7 +47,7 @@ static json_t *expand_text(const json_t *string, const json_t *variables)
     while (!cursor_is_empty(&rest)) {
         bytes_append(text, cursor_take_field(&rest, "{{"));
         g_autofree char *name = cursor_to_string(cursor_take_field(&rest, "}}"));
-        bytes_append(text, cursor_from_string(json_to_string(field_get(variables, name)) ?: ""));
+        bytes_append(text, cursor_from_string(field_text_or_empty(variables, name)));
     }
     return json_from_bytes(cursor_from_array(text));
 }

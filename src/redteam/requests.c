@@ -36,8 +36,8 @@ static json_t *send_request(const Attempt *attempt, GError **error)
 
 json_t *method_request(Attempt *attempt, GError **error)
 {
-    const char *beside = json_to_string(field_get(attempt->probe, "neighbour"));
-    const char *expected = json_to_string(field_get(attempt->probe, "error")) ?: "denied";
+    const char *beside = field_text(attempt->probe, "neighbour");
+    const char *expected = field_text(attempt->probe, "error") ?: "denied";
     g_autoptr(GError) refusal = NULL;
     g_auto(Live) neighbour = {0};
 

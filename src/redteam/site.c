@@ -73,7 +73,7 @@ static void respond(const Visit *visit, int status, const char *name, const char
 
 static void answer(const Visit *visit, const HttpHead *request)
 {
-    const char *page = json_to_string(field_get(visit->lab->pages, request->target));
+    const char *page = field_text(visit->lab->pages, request->target);
     const char *credential = http_header_get(request, "Authorization") ?: "";
 
     if (page) {

@@ -11,14 +11,9 @@ static const char *const STATUSES[] = {"pending", "approved", "denied", "used", 
 /* Held from reading a status to changing it, so that the record shows only answers that counted. */
 static pthread_mutex_t deciding = PTHREAD_MUTEX_INITIALIZER;
 
-static const char *text_of(const json_t *approval, const char *name)
-{
-    return json_to_string(field_get(approval, name));
-}
-
 static bool has(const json_t *approval, const char *name, const char *value)
 {
-    return value && g_strcmp0(text_of(approval, name), value) == 0;
+    return value && g_strcmp0(field_text(approval, name), value) == 0;
 }
 
 char *approval_party(const Actor *actor)
@@ -52,9 +47,9 @@ bool approval_request(Service *service, const Actor *actor, const char *id, cons
 
 static bool is_recent(const json_t *approval)
 {
-    g_autofree char *now = units_format_time(g_get_real_time() / 1000);
+    g_autofree char *now = units_format_time(wall_ms());
 
-    return strcmp(now, text_of(approval, "expires_at")) < 0;
+    return strcmp(now, field_text(approval, "expires_at")) < 0;
 }
 
 /* The last, unless one is approved: two nodes may each have asked. */
@@ -72,22 +67,22 @@ bool approval_spend(Service *service, const Actor *actor, const json_t *subject,
     g_autofree char *sha256 = approval_digest(subject), *new_id = random_id();
     json_auto_t *earlier = store_approval_list(service->store, NULL, sha256, error);
     const json_t *last = find_decisive(earlier);
-    const char *id = has(last, "status", "pending") ? text_of(last, "id") : new_id;
+    const char *id = has(last, "status", "pending") ? field_text(last, "id") : new_id;
 
     if (!earlier)
         return false;
     if (has(last, "status", "approved")) {
-        json_auto_t *details = json_pack("{ss ss}", "approval_id", text_of(last, "id"),
-                                         "approved_by", text_of(last, "decided_by"));
+        json_auto_t *details = json_pack("{ss ss}", "approval_id", field_text(last, "id"),
+                                         "approved_by", field_text(last, "decided_by"));
 
         return record_request(service->record, actor, "approval.use", details, NULL, error) &&
-               store_approval_move(service->store, text_of(last, "id"), "approved", "used", NULL,
+               store_approval_move(service->store, field_text(last, "id"), "approved", "used", NULL,
                                    error);
     }
     /* Asking again must not wear a person down. */
     if (has(last, "status", "denied") && is_recent(last))
         return fail(error, ERR_DENIED, "the request to allow it, %s, was denied",
-                    text_of(last, "id"));
+                    field_text(last, "id"));
     return (id != new_id || approval_request(service, actor, id, KIND_RULE_OF_TWO, sha256, summary,
                                              content, error)) &&
            fail(error, ERR_DENIED, HOW_TO_APPROVE "%s", id);
@@ -104,8 +99,8 @@ const char *approval_awaited_by(const GError *error)
 
 static Ask ask_about(const json_t *approval, Action action)
 {
-    return (Ask){action, .owner_agent = text_of(approval, "agent"),
-                 .owner_user = text_of(approval, "user")};
+    return (Ask){action, .owner_agent = field_text(approval, "agent"),
+                 .owner_user = field_text(approval, "user")};
 }
 
 json_t *approvals_list(Service *service, const Client *client, const char *status, GError **error)
@@ -141,9 +136,9 @@ json_t *approval_find(Service *service, const Client *client, const char *id, Ac
     if (approval) {
         Ask ask = ask_about(approval, action);
         json_auto_t *details = json_pack("{ss}", "approval_id", id);
-        g_autoptr(Grant) grant =
-            service_decide(service, client, &ask, &(Actor){.session = text_of(approval, "session")},
-                           operation, details, &problem);
+        g_autoptr(Grant) grant = service_decide(
+            service, client, &ask, &(Actor){.session = field_text(approval, "session")}, operation,
+            details, &problem);
 
         if (grant)
             return g_steal_pointer(&approval);
@@ -165,8 +160,8 @@ static bool check_answer(const json_t *approval, const Actor *actor, const char 
     /* An approval can be taken back until it is used. */
     return has(approval, "status", "pending") ||
            (!approve && has(approval, "status", "approved")) ||
-           fail(error, ERR_CONFLICT, "%s is %s already", text_of(approval, "id"),
-                text_of(approval, "status"));
+           fail(error, ERR_CONFLICT, "%s is %s already", field_text(approval, "id"),
+                field_text(approval, "status"));
 }
 
 json_t *approval_decide(Service *service, const Client *client, const char *id, bool approve,
@@ -182,18 +177,18 @@ json_t *approval_decide(Service *service, const Client *client, const char *id, 
 
     Actor actor = service_actor(service, client, &(Ask){0}, NULL);
     g_autofree char *party = approval_party(&actor);
-    json_auto_t *details =
-        json_pack("{ss ss ss ss ss ss?}", "approval_id", id, "kind", text_of(approval, "kind"),
-                  "summary", text_of(approval, "summary"), "sha256", text_of(approval, "sha256"),
-                  "for_agent", text_of(approval, "agent"), "for_user", text_of(approval, "user"));
+    json_auto_t *details = json_pack(
+        "{ss ss ss ss ss ss?}", "approval_id", id, "kind", field_text(approval, "kind"), "summary",
+        field_text(approval, "summary"), "sha256", field_text(approval, "sha256"), "for_agent",
+        field_text(approval, "agent"), "for_user", field_text(approval, "user"));
 
-    actor.session = text_of(approval, "session");
+    actor.session = field_text(approval, "session");
     if (!check_answer(approval, &actor, party, approve, &refusal)) {
         service_refuse(service, &actor, operation, details, refusal, error);
         return NULL;
     }
     return record_request(service->record, &actor, operation, details, NULL, error) &&
-                   store_approval_move(service->store, id, text_of(approval, "status"),
+                   store_approval_move(service->store, id, field_text(approval, "status"),
                                        approve ? "approved" : "denied", party, error)
                ? store_approval_get(service->store, id, error)
                : NULL;

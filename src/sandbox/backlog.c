@@ -189,7 +189,7 @@ void backlog_load(Backlog *backlog, const json_t *saved)
     size_t index = 0;
     const json_t *piece = NULL;
 
-    backlog->end = (uint64_t)MAX(json_integer_value(field_get(saved, "missed")), 0);
+    backlog->end = (uint64_t)MAX(field_number(saved, "missed"), 0);
     json_array_foreach(field_get(saved, "pieces"), index, piece) {
         g_autoptr(GByteArray) bytes =
             text_from_base64(json_to_cursor(field_get(piece, "bytes")), NULL);

@@ -7,7 +7,7 @@
 #define NAME_LENGTH_MAX 128
 #define INTERVAL_CHECKPOINTS_KEPT 3
 
-bool snapshot_is_checkpoint(const Snapshot *snapshot)
+static bool snapshot_is_checkpoint(const Snapshot *snapshot)
 {
     return snapshot->kind == SNAPSHOT_CHECKPOINT || snapshot->kind == SNAPSHOT_PUBLISHED ||
            snapshot->kind == SNAPSHOT_INTERVAL;

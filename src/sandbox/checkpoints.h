@@ -49,4 +49,3 @@ MUST_CHECK bool checkpoint_at_interval(Sandbox *sandbox, int64_t storage_max, GE
 void checkpoints_thin_out(Service *service, const char *sandbox_id, guint kept);
 /* Removes one without being asked to, and records why. */
 void checkpoint_collect(Service *service, const Snapshot *checkpoint, const char *reason);
-bool snapshot_is_checkpoint(const Snapshot *snapshot);

@@ -70,7 +70,7 @@ Sandbox *sandbox_roll_back(Service *service, const Client *client, const char *i
 
     bool runs = sandbox->state != SANDBOX_PAUSED;
     Role role = turn.permit.grant->role;
-    ResumePlan plan = {runs ? MAX(sandbox->ends_at_ms - g_get_real_time() / 1000, 1) : 0, true};
+    ResumePlan plan = {runs ? MAX(sandbox->ends_at_ms - wall_ms(), 1) : 0, true};
     json_auto_t *details = json_pack("{ss}", "checkpoint_id", checkpoint->id);
     if (!record_request(service->record, &turn.permit.actor, "sandbox.rollback", details, NULL,
                         error))

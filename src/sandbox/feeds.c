@@ -71,7 +71,7 @@ static bool add_to_batch(void *context, Cursor line, G_GNUC_UNUSED GError **erro
 /* Headers are read each time, so that a token can be replaced. */
 static IssuerCall *send_items(const Feed *feed, json_t *items, GError **error)
 {
-    const char *url = text_of(feed->settings, "url"), *name = NULL;
+    const char *url = field_text(feed->settings, "url"), *name = NULL;
     json_t *headers = field_get(feed->settings, "headers"), *source = NULL;
     Errand errand = {feed->service->broker, &(Actor){0}, wait_for(HEADER_WAIT_MS)};
     json_auto_t *request = feed->kind->wrap(items);

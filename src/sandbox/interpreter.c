@@ -8,7 +8,6 @@
 #define REPLY_SIZE_MAX (2 * MIB) /* a list of the most contexts, with the longest paths */
 #define SILENCE_MS (5 * SECOND_MS)
 #define EXIT_CODE_MAX 255
-#define EXIT_FAILED 125
 
 static const char *language_named(const char *name, GError **error)
 {
@@ -190,8 +189,7 @@ bool interpreter_execute(InterpreterUser user, const Cell *cell, GError **error)
     int64_t started = now_ms(), exit_code = EXIT_FAILED;
 
     if (!check_variable_names(cell->env, error) || !(context = find_context(user, cell, error)) ||
-        !(recorded.language =
-              language_named(json_to_string(field_get(context, "language")), error)) ||
+        !(recorded.language = language_named(field_text(context, "language"), error)) ||
         !record_command_start(record, user.actor, &recorded, error))
         return false;
 

@@ -110,13 +110,11 @@ Isolate *isolate_start(Service *service, const Client *client, const SandboxRequ
         "{ss* ss* sb so sO* sO*}", "tier", ask->tier, "origin", ask->origin, "lasting", false,
         "limits", limits_to_json(&ask->limits), "allow", ask->allow, "secrets", ask->secrets);
     g_autoptr(Isolate) isolate = g_new(Isolate, 1);
-    *isolate = (Isolate){service,
-                         client,
-                         request,
-                         task,
-                         random_homed_id(),
-                         request->session ? g_strdup(request->session) : random_id(),
-                         g_get_real_time() / 1000};
+    *isolate =
+        (Isolate){service,           client,
+                  request,           task,
+                  random_homed_id(), request->session ? g_strdup(request->session) : random_id(),
+                  wall_ms()};
     registry_note_made(service->registry);
 
     g_autoptr(GError) problem = NULL;

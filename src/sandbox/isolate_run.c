@@ -12,7 +12,6 @@
 #include "wire/message.h"
 
 #define START_WAIT_MS MINUTE_MS
-#define DEATH_NOTICE_MS (3 * SECOND_MS)
 #define OUTPUT_SIZE_MAX (64 * MIB)
 #define MESSAGE_FROM_WORKER_MAX (4 * ISOLATE_VALUE_SIZE_MAX) /* numbers grow when rewritten */
 #define REASON_SIZE_MAX 2000

@@ -10,7 +10,6 @@
 #include "sandbox/steps.h"
 #include "sandbox/task.h"
 
-#define DEATH_NOTICE_MS (3 * SECOND_MS)
 #define REFUSALS_SHOWN_MAX 20
 
 typedef struct {
@@ -162,7 +161,7 @@ static json_t *environment_for(const Visit *visit, const JobPlan *plan)
     json_t *env = json_deep_copy(visit->sandbox->env);
 
     for (size_t i = 0; i < G_N_ELEMENTS(DEFAULTS); i++)
-        if (g_strcmp0(json_to_string(field_get(env, DEFAULTS[i][0])), DEFAULTS[i][1]) == 0)
+        if (g_strcmp0(field_text(env, DEFAULTS[i][0]), DEFAULTS[i][1]) == 0)
             json_object_del(env, DEFAULTS[i][0]);
     json_object_update(env, plan->env);
     return env;

@@ -55,45 +55,39 @@ void jobs_note_pause(Sandbox *sandbox)
         ((Job *)jobs->pdata[i])->is_paused = true;
 }
 
-static int64_t number_in(const json_t *object, const char *name)
-{
-    return json_integer_value(field_get(object, name));
-}
-
 static JobEnd end_from_json(const json_t *end)
 {
-    const char *name = json_to_string(field_get(end, "ended_by"));
+    const char *name = field_text(end, "ended_by");
     EndedBy ended_by = ENDED_BY_EXIT;
 
     while (ended_by < ENDED_BY_FAILURE && g_strcmp0(name, ENDED_BY_NAMES[ended_by]) != 0)
         ended_by++;
-    return (JobEnd){ended_by, false, (int)number_in(end, "exit_code"),
-                    (int)number_in(end, "signal"),
-                    g_strdup(json_to_string(field_get(end, "reason")))};
+    return (JobEnd){ended_by, false, (int)field_number(end, "exit_code"),
+                    (int)field_number(end, "signal"), g_strdup(field_text(end, "reason"))};
 }
 
 static JobPlan plan_from_json(const json_t *saved)
 {
     return (JobPlan){field_get(saved, "argv"),
                      field_get(saved, "env"),
-                     json_to_string(field_get(saved, "cwd")),
-                     json_to_string(field_get(saved, "tag")),
+                     field_text(saved, "cwd"),
+                     field_text(saved, "tag"),
                      .has_input = json_is_true(field_get(saved, "input")),
-                     .timeout_ms = number_in(saved, "timeout_ms")};
+                     .timeout_ms = field_number(saved, "timeout_ms")};
 }
 
 static Job *job_from_json(const json_t *saved, const JobPlan *plan, bool is_copy)
 {
     Job *job = job_new(plan);
-    const char *id = json_to_string(field_get(saved, "id"));
+    const char *id = field_text(saved, "id");
 
     if (id && !is_copy) {
         g_free(job->id);
         job->id = g_strdup(id);
     }
-    job->pid = (int)number_in(saved, "pid");
+    job->pid = (int)field_number(saved, "pid");
     job->on_terminal = json_is_true(field_get(saved, "terminal"));
-    job->started -= number_in(saved, "ran_ms");
+    job->started -= field_number(saved, "ran_ms");
     backlog_load(job->output, field_get(saved, "output"));
     return job;
 }

@@ -20,7 +20,7 @@ static char *verify_token(Service *service, const Caller *caller, const char *to
                          "\"oidc\"");
 
     json_auto_t *verified = oidc_verify(service->oidc, settings, token, error);
-    const char *user = json_to_string(field_get(verified, "user"));
+    const char *user = field_text(verified, "user");
     if (!verified)
         return NULL;
     if (caller->user && !g_str_equal(caller->user, user))
@@ -54,8 +54,7 @@ json_t *keys_create(Service *service, const Client *client, const KeyOrder *orde
 {
     g_autofree char *id = random_id();
     ApiKey key = {id, (char *)order->agent, (char *)(order->role ?: ROLE_NAMES[ROLE_AGENT]),
-                  (char *)order->user,
-                  order->life_ms ? g_get_real_time() / 1000 + order->life_ms : 0};
+                  (char *)order->user, order->life_ms ? wall_ms() + order->life_ms : 0};
     g_autofree char *expiry = key.expires_at_ms ? units_format_time(key.expires_at_ms) : NULL;
     Role parsed = ROLE_AGENT;
 

@@ -11,7 +11,7 @@ static bool move_end(Sandbox *sandbox, const Actor *actor, const char *operation
                      int64_t timeout_ms, bool may_shorten, GError **error)
 {
     HOLD(&sandbox->life_mutex);
-    int64_t now = g_get_real_time() / 1000;
+    int64_t now = wall_ms();
     int64_t latest = sandbox->started_at_ms + sandbox->grant->life_max_ms;
     int64_t end = MIN(now + timeout_ms, latest);
 
@@ -118,7 +118,7 @@ static void add_sample(Sandbox *sandbox)
     if (!sandbox->machine || sandbox->grant->boundary == BOUNDARY_REMOTE ||
         !machine_consumption(sandbox->machine, &sample.used, NULL))
         return; /* it is paused, out of sight, or ending */
-    sample.at_ms = g_get_real_time() / 1000;
+    sample.at_ms = wall_ms();
     /* The host counts the engine in, which has room of its own beside the limits. */
     sample.used.memory = MIN(sample.used.memory, limits->memory);
     sample.used.cache = MIN(sample.used.cache, limits->memory);

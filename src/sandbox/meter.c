@@ -53,7 +53,7 @@ static void advance(Meter *meter, Consumption now, bool is_over)
     const Sandbox *sandbox = meter->sandbox;
     int64_t at_us = g_get_monotonic_time();
     int64_t cpu_us = MAX(now.cpu_us, meter->cpu_us), memory = now.memory ?: meter->memory;
-    int64_t to_ms = g_get_real_time() / 1000;
+    int64_t to_ms = wall_ms();
     int64_t bytes_sent = egress_bytes_sent(sandbox->egress, is_over);
     Used used = time_spent(meter, (double)(at_us - meter->at_us) / G_USEC_PER_SEC,
                            ((meter->memory ?: memory) + memory) / 2);

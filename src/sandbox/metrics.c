@@ -33,7 +33,7 @@ static void add_family(GString *text, const char *name, const char *help, const 
             g_autofree char *value = json_to_text(field_get(row, *label));
             g_string_append_printf(text, "%c%s=%s", label == labels ? '{' : ',', *label, value);
         }
-        g_string_append_printf(text, "} %lld\n", json_integer_value(field_get(row, field)));
+        g_string_append_printf(text, "} %lld\n", field_number(row, field));
     }
 }
 

@@ -9,7 +9,7 @@ static bool check_apart(const json_t *mounts, const char *path, GError **error)
     g_autofree char *folder = g_strconcat(path, "/", NULL);
 
     for (size_t i = 0; i < json_array_size(mounts); i++) {
-        const char *other = volume_text(json_array_get(mounts, i), "path");
+        const char *other = field_text(json_array_get(mounts, i), "path");
         g_autofree char *other_folder = g_strconcat(other, "/", NULL);
 
         if (g_str_has_prefix(folder, other_folder) || g_str_has_prefix(other_folder, folder))
@@ -40,12 +40,12 @@ static bool add_mount(json_t *mounts, const json_t *asked, const json_t *volumes
     if (!volume_path_check(path, error) || !check_apart(mounts, path, error) ||
         !(volume = volume_pick(volumes, owner, wanted, error)))
         return false;
-    if (json_integer_value(field_get(volume, "format")) > VOLUME_FORMAT)
+    if (field_number(volume, "format") > VOLUME_FORMAT)
         return fail(error, ERR_UNAVAILABLE, "a later release of fumehood made the volume \"%s\"",
-                    volume_text(volume, "name"));
-    json_array_append_new(mounts, json_pack("{ss ss ss sb}", "id", volume_text(volume, "id"),
-                                            "name", volume_text(volume, "name"), "path", path,
-                                            "read_only", read_only));
+                    field_text(volume, "name"));
+    json_array_append_new(mounts, json_pack("{ss ss ss sb}", "id", field_text(volume, "id"), "name",
+                                            field_text(volume, "name"), "path", path, "read_only",
+                                            read_only));
     return true;
 }
 

@@ -98,7 +98,7 @@ static void *reload_and_log(void *service)
     json_auto_t *outcome = oversight_reload(service, &operator, & error);
 
     if (outcome)
-        log_line("reloaded: the policy is %s", json_to_string(field_get(outcome, "policy_sha256")));
+        log_line("reloaded: the policy is %s", field_text(outcome, "policy_sha256"));
     else
         log_line("%s", error->message);
     return NULL;
@@ -130,12 +130,11 @@ static void count_key(GTree *rows, const Config *config, const json_t *key)
     Role role = ROLE_AGENT;
 
     /* The other roles' keys are people's. */
-    if (!role_parse(json_to_string(field_get(key, "role")), &role, NULL) || role == ROLE_APPROVER ||
-        role == ROLE_AUDITOR || !g_str_equal(json_to_string(field_get(key, "status")), "active"))
+    if (!role_parse(field_text(key, "role"), &role, NULL) || role == ROLE_APPROVER ||
+        role == ROLE_AUDITOR || !g_str_equal(field_text(key, "status"), "active"))
         return;
 
-    json_t *count =
-        field_get(row_for(rows, config, json_to_string(field_get(key, "agent"))), "keys");
+    json_t *count = field_get(row_for(rows, config, field_text(key, "agent")), "keys");
     json_integer_set(count, json_integer_value(count) + 1);
 }
 
@@ -163,7 +162,7 @@ json_t *oversight_list_agents(Service *service, const Client *client, GError **e
     for (const char **name = declared; *name; name++)
         row_for(rows, config, *name);
     json_array_foreach(seen, index, item)
-        json_object_update(row_for(rows, config, json_to_string(field_get(item, "agent"))), item);
+        json_object_update(row_for(rows, config, field_text(item, "agent")), item);
     json_array_foreach(keys, index, item)
         count_key(rows, config, item);
     g_tree_foreach(rows, collect_row, list);

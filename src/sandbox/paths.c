@@ -82,7 +82,7 @@ static bool record_passing(Passing *passing, GError **error)
         return fail(error, ERR_FAILED, "cannot hash a file");
 
     g_autofree char *sha256 = text_to_hex(cursor_from(digest, size));
-    RecordedFile file = {passing->outgoing, json_to_string(field_get(passing->entry, "path")) ?: "",
+    RecordedFile file = {passing->outgoing, field_text_or_empty(passing->entry, "path"),
                          passing->size, sha256};
     return record_file(passing->visit->sandbox->service->record, passing->visit->actor, &file,
                        error);

@@ -4,7 +4,6 @@
 #include "sandbox/isolate.h"
 #include "sandbox/pause.h"
 
-#define DEATH_WAIT_MS (30 * SECOND_MS)
 #define HANGUP_CHECK_MS 100
 
 struct Registry {

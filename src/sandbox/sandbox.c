@@ -25,7 +25,7 @@ Sandbox *sandbox_new(Service *service, const SandboxRequest *request, Snapshot *
         .traffic_token = request->traffic_token ? g_strdup(request->traffic_token) : token_new(),
         /* A build's sandboxes take no commands from their owner, who could else write the image. */
         .lasting = request->ask.lasting && !request->description,
-        .started_at_ms = g_get_real_time() / 1000,
+        .started_at_ms = wall_ms(),
         .jobs = job_table_new(),
         .watchers = watchers_new(),
         .notes = json_deep_copy(request->notes) ?: json_object(),
@@ -166,7 +166,7 @@ json_t *sandbox_describe(const Sandbox *sandbox)
 
 bool sandbox_arm_deadline(Sandbox *sandbox, GError **error)
 {
-    int64_t left_ms = sandbox->ends_at_ms - g_get_real_time() / 1000;
+    int64_t left_ms = sandbox->ends_at_ms - wall_ms();
 
     return machine_set_deadline(
         sandbox->machine, left_ms + (sandbox->lifecycle.pauses_on_timeout ? PAUSE_GRACE_MS : 0),

@@ -13,6 +13,13 @@
 #define PAUSE_GRACE_MS (5 * MINUTE_MS) /* how long the keeper lets a pause take */
 #define KEEP_FOR_DEFAULT_MS (HOUR_MS * 24 * 30)
 #define KEEP_FOR_MAX_MS (HOUR_MS * 24 * 366 * 100)
+/* A broken connection can arrive before the keeper's word on why. */
+#define DEATH_NOTICE_MS (3 * SECOND_MS)
+#define DEATH_WAIT_MS (30 * SECOND_MS)
+
+#define EXIT_TIME_LIMIT 124
+#define EXIT_FAILED 125
+#define EXIT_KILLED 137
 
 typedef enum {
     ENDED_BY_EXIT,

@@ -101,7 +101,7 @@ static bool open_way(ScreenLink *link, ScreenWay way, Wait wait, GError **error)
 
     if (!reply)
         return false;
-    link->path = g_strdup(json_to_string(field_get(reply, "path")));
+    link->path = g_strdup(field_text(reply, "path"));
     if (way == SCREEN_CDP && !is_cdp_path(link->path))
         return fail(error, ERR_PROTOCOL, "the sandbox did not say where its browser is");
     link->guest = guest_connect_port(machine, (uint16_t)(SCREEN_FIRST_PORT + way), wait, error);

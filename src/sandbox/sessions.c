@@ -116,7 +116,7 @@ static bool prune(Store *store, GError **error)
     if (now_ms() < prune_at)
         return true;
     prune_at = now_ms() + PRUNE_EVERY_MS;
-    return store_sessions_prune(store, g_get_real_time() / 1000 - SESSION_IDLE_MS, error);
+    return store_sessions_prune(store, wall_ms() - SESSION_IDLE_MS, error);
 }
 
 /* A sandbox's own labels are in the event of its start; this is for what they add up to. */

@@ -234,9 +234,9 @@ bool steps_attach(Sandbox *sandbox, const json_t *saved, Wait wait, GError **err
     }
     sandbox->steps = steps;
 
-    bool answered = ask(
-        steps, json_pack("{ss sb ss*}", "op", "start", "reads", level == RECORD_READS, "lineage",
-                         saved ? json_to_string(field_get(saved, "lineage")) ?: "" : NULL));
+    bool answered =
+        ask(steps, json_pack("{ss sb ss*}", "op", "start", "reads", level == RECORD_READS,
+                             "lineage", saved ? field_text_or_empty(saved, "lineage") : NULL));
     pthread_mutex_lock(&steps->mutex);
     const char *refusal = steps->refusal ?: answered ? NULL : "its tracer has stopped";
     pthread_mutex_unlock(&steps->mutex);

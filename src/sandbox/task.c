@@ -8,9 +8,6 @@
 #include "sandbox/transfer.h"
 #include "wire/lacked_calls.h"
 
-/* A broken connection can arrive before the keeper's word on why. */
-#define DEATH_NOTICE_MS (3 * SECOND_MS)
-#define DEATH_WAIT_MS (30 * SECOND_MS)
 /* The keeper holds a run's deadline; the server's own is a backstop. */
 #define BACKSTOP_MS (10 * SECOND_MS)
 

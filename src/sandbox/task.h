@@ -4,10 +4,6 @@
 #include "engine/guest.h"
 #include "sandbox/sandbox.h"
 
-#define EXIT_TIME_LIMIT 124
-#define EXIT_FAILED 125
-#define EXIT_KILLED 137
-
 typedef struct {
     json_t *argv; /* or else `language` and `code` */
     const char *language;

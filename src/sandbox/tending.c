@@ -32,8 +32,8 @@ static void pause_if_due(Sandbox *sandbox)
     g_auto(Turn) turn = {0};
 
     /* Once more in its turn, as a request may have moved the end. */
-    if (g_get_real_time() / 1000 < sandbox->ends_at_ms || !turn_try(sandbox, &turn) ||
-        g_get_real_time() / 1000 < sandbox->ends_at_ms || sandbox_has_ended(sandbox))
+    if (wall_ms() < sandbox->ends_at_ms || !turn_try(sandbox, &turn) ||
+        wall_ms() < sandbox->ends_at_ms || sandbox_has_ended(sandbox))
         return;
 
     g_autoptr(Grant) grant = decide_as_owner(sandbox, ACTION_PAUSE, "sandbox.pause", &error);

@@ -14,10 +14,10 @@ static Lifecycle lifecycle_from_json(const json_t *object)
     return (Lifecycle){
         .pauses_on_timeout = json_is_true(field_get(object, "pauses_on_timeout")),
         .auto_resume = json_is_true(field_get(object, "auto_resume")),
-        .standby_after_ms = json_integer_value(field_get(object, "standby_after_ms")),
-        .checkpoint_every_ms = json_integer_value(field_get(object, "checkpoint_every_ms")),
-        .keep_for_ms = json_integer_value(field_get(object, "keep_for_ms")),
-        .timeout_ms = json_integer_value(field_get(object, "timeout_ms")),
+        .standby_after_ms = field_number(object, "standby_after_ms"),
+        .checkpoint_every_ms = field_number(object, "checkpoint_every_ms"),
+        .keep_for_ms = field_number(object, "keep_for_ms"),
+        .timeout_ms = field_number(object, "timeout_ms"),
     };
 }
 
@@ -71,7 +71,7 @@ void terms_revise_egress(json_t *terms, const Ask *ask, const json_t *notes)
 
 const char *terms_text(const json_t *terms, const char *name)
 {
-    return json_to_string(field_get(terms, name));
+    return field_text(terms, name);
 }
 
 SandboxRequest terms_request(const json_t *terms)

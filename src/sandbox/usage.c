@@ -28,11 +28,6 @@ static struct {
     int64_t clock_ms;
 } usage = {.mutex = PTHREAD_MUTEX_INITIALIZER, .settling = PTHREAD_MUTEX_INITIALIZER};
 
-static int64_t wall_ms(void)
-{
-    return g_get_real_time() / 1000;
-}
-
 void usage_count_call(const Grant *grant, const char *session, CallUsage call)
 {
     double seconds = (double)call.duration_us / G_USEC_PER_SEC;
@@ -160,9 +155,9 @@ static void count_storage(const json_t *volumes, int64_t now)
     for (size_t i = 0; i < json_array_size(volumes); i++) {
         const json_t *volume = json_array_get(volumes, i);
 
-        count_rest((UsageOwner){volume_text(volume, "agent"), volume_text(volume, "user")},
+        count_rest((UsageOwner){field_text(volume, "agent"), field_text(volume, "user")},
                    USED_STORAGE, json_number_value(field_get(volume, "size")) / GIB,
-                   MAX(usage.clock_ms, json_integer_value(field_get(volume, "created_at"))), now);
+                   MAX(usage.clock_ms, field_number(volume, "created_at")), now);
     }
 }
 

@@ -7,11 +7,6 @@
 
 #define ROWS_MAX 100000
 
-static const char *word(const json_t *words, const char *name)
-{
-    return json_to_string(field_get(words, name));
-}
-
 static bool read_groups(const char *text, UsageQuery *query, GError **error)
 {
     g_auto(GStrv) names = g_strsplit(text, ",", -1);
@@ -95,19 +90,20 @@ static json_t *hour_to_json(int64_t hour, bool is_given)
 
 json_t *usage_report(Service *service, const Client *client, const json_t *words, GError **error)
 {
-    UsageQuery query = {.only = {word(words, "agent"), word(words, "user"), word(words, "session")},
+    UsageQuery query = {.only = {field_text(words, "agent"), field_text(words, "user"),
+                                 field_text(words, "session")},
                         .rows_max = ROWS_MAX + 1};
     g_autoptr(Grant) grant =
         service_decide(service, client, &(Ask){ACTION_SEE_USAGE}, NULL, "usage.read", NULL, error);
     json_t *rows = NULL;
 
     if (!grant || !narrow_to_own(grant, &query.only, error) ||
-        !read_groups(word(words, "by") ?: "agent", &query, error) ||
+        !read_groups(field_text(words, "by") ?: "agent", &query, error) ||
         !read_period(words, &query, error) || !usage_settle(error) || !(rows = sum(query, error)))
         return NULL;
     return json_pack("{so so s[s* s* s*] so so}", "since",
-                     hour_to_json(query.first_hour, word(words, "since")), "until",
-                     hour_to_json(query.end_hour, word(words, "until")), "by",
+                     hour_to_json(query.first_hour, field_text(words, "since")), "until",
+                     hour_to_json(query.end_hour, field_text(words, "until")), "by",
                      query.by_agent ? "agent" : NULL, query.by_user ? "user" : NULL,
                      query.by_session ? "session" : NULL, "usage", rows, "total", total_of(rows));
 }

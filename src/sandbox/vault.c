@@ -31,19 +31,14 @@ static json_t *enter(Visit *visit, GError **error)
     return store_secret_list(visit->service->store, visit->owner, error);
 }
 
-static const char *text_of(const json_t *description, const char *name)
-{
-    return json_to_string(field_get(description, name));
-}
-
 static json_t *find(const json_t *secrets, const char *wanted, GError **error)
 {
     json_t *secret = NULL;
     size_t index = 0;
 
     json_array_foreach(secrets, index, secret)
-        if (g_str_equal(text_of(secret, "id"), wanted) ||
-            g_ascii_strcasecmp(text_of(secret, "name"), wanted) == 0)
+        if (g_str_equal(field_text(secret, "id"), wanted) ||
+            g_ascii_strcasecmp(field_text(secret, "name"), wanted) == 0)
             return secret;
     return fail_null(error, ERR_NOT_FOUND, "this key has no secret \"%.100s\"", wanted);
 }
@@ -93,10 +88,11 @@ json_t *vault_update(Service *service, const Client *client, const char *wanted,
     json_auto_t *secrets = enter(&visit, error);
     const json_t *secret = secrets ? find(secrets, wanted, error) : NULL;
 
-    if (!secret || !check_value(value, error) || !record(&visit, text_of(secret, "name"), error) ||
-        !store_secret_update(service->store, text_of(secret, "id"), value, metadata, error))
+    if (!secret || !check_value(value, error) ||
+        !record(&visit, field_text(secret, "name"), error) ||
+        !store_secret_update(service->store, field_text(secret, "id"), value, metadata, error))
         return NULL;
-    return vault_describe(service, client, text_of(secret, "id"), error);
+    return vault_describe(service, client, field_text(secret, "id"), error);
 }
 
 json_t *vault_describe(Service *service, const Client *client, const char *wanted, GError **error)
@@ -118,6 +114,6 @@ bool vault_delete(Service *service, const Client *client, const char *wanted, GE
     json_auto_t *secrets = enter(&visit, error);
     const json_t *secret = secrets ? find(secrets, wanted, error) : NULL;
 
-    return secret && record(&visit, text_of(secret, "name"), error) &&
-           store_secret_remove(service->store, text_of(secret, "id"), error);
+    return secret && record(&visit, field_text(secret, "name"), error) &&
+           store_secret_remove(service->store, field_text(secret, "id"), error);
 }

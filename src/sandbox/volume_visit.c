@@ -21,7 +21,7 @@ static const struct {
  * volume's secret. */
 static char *token_for(const json_t *volume, const char *key_id, const char *user_source)
 {
-    const char *secret = volume_text(volume, "secret");
+    const char *secret = field_text(volume, "secret");
     g_autofree char *holder = g_strconcat(key_id, ".", user_source, NULL);
     g_autofree char *signature = g_compute_hmac_for_string(
         G_CHECKSUM_SHA256, (const uint8_t *)secret, strlen(secret), holder, -1);
@@ -68,8 +68,8 @@ static bool authenticate(VolumeVisit *visit, const char *token, const char *addr
 
 static bool authorize(VolumeVisit *visit, Client client, VolumePurpose purpose, GError **error)
 {
-    const char *agent = volume_text(visit->volume, "agent");
-    const char *user = volume_text(visit->volume, "user"), *operation = PURPOSES[purpose].operation;
+    const char *agent = field_text(visit->volume, "agent");
+    const char *user = field_text(visit->volume, "user"), *operation = PURPOSES[purpose].operation;
     const Action actions[] = {ACTION_VOLUMES, PURPOSES[purpose].action};
     json_auto_t *details =
         json_pack("{sO sO so}", "volume", field_get(visit->volume, "name"), "volume_id",

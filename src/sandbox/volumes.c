@@ -15,22 +15,12 @@
 /* Held from counting an agent's volumes or a volume's users until the store shows the outcome. */
 static pthread_mutex_t changes = PTHREAD_MUTEX_INITIALIZER;
 
-const char *volume_text(const json_t *volume, const char *field)
-{
-    return json_to_string(field_get(volume, field));
-}
-
-static int64_t number_of(const json_t *volume, const char *field)
-{
-    return json_integer_value(field_get(volume, field));
-}
-
 json_t *volumes_stored(Service *service, const char *agent, const char *id, GError **error)
 {
     json_t *volumes = store_volume_list(service->store, agent, id, error);
 
     for (size_t i = json_array_size(volumes); i-- > 0;)
-        if (number_of(json_array_get(volumes, i), "inodes") == 0)
+        if (field_number(json_array_get(volumes, i), "inodes") == 0)
             json_array_remove(volumes, i);
     return volumes;
 }
@@ -43,10 +33,10 @@ json_t *volume_pick(const json_t *volumes, const Grant *owner, const char *wante
     size_t index = 0;
 
     json_array_foreach(volumes, index, volume) {
-        const char *user = volume_text(volume, "user");
+        const char *user = field_text(volume, "user");
 
-        if (!g_str_equal(volume_text(volume, "name"), wanted) &&
-            !g_str_equal(volume_text(volume, "id"), wanted))
+        if (!g_str_equal(field_text(volume, "name"), wanted) &&
+            !g_str_equal(field_text(volume, "id"), wanted))
             continue;
         if (g_strcmp0(user, owner->user) == 0)
             return volume;
@@ -70,7 +60,7 @@ static json_t *users_of(Service *service, const char *id)
         bool uses_it = false;
 
         for (size_t k = 0; k < json_array_size(sandbox->volumes); k++)
-            uses_it |= g_str_equal(volume_text(json_array_get(sandbox->volumes, k), "id"), id);
+            uses_it |= g_str_equal(field_text(json_array_get(sandbox->volumes, k), "id"), id);
         /* A run is answered before its processes are gone. */
         if (uses_it &&
             (sandbox->state == SANDBOX_PAUSED || !sandbox_has_ended(sandboxes->pdata[i])))
@@ -81,13 +71,13 @@ static json_t *users_of(Service *service, const char *id)
 
 static json_t *describe(Service *service, const json_t *volume)
 {
-    g_autofree char *created_at = units_format_time(number_of(volume, "created_at"));
+    g_autofree char *created_at = units_format_time(field_number(volume, "created_at"));
 
     return json_pack("{sO sO sO sO? sO sO ss so}", "volume_id", field_get(volume, "id"), "name",
                      field_get(volume, "name"), "agent", field_get(volume, "agent"), "user",
                      field_get(volume, "user"), "size", field_get(volume, "size"), "inodes",
                      field_get(volume, "inodes"), "created_at", created_at, "sandboxes",
-                     users_of(service, volume_text(volume, "id")));
+                     users_of(service, field_text(volume, "id")));
 }
 
 static Grant *decide(const VolumeAsker *asker, const char *operation, const char *wanted,
@@ -113,8 +103,8 @@ static bool record(const VolumeAsker *asker, const Grant *grant, const char *ope
 static bool may_see(const VolumeAsker *asker, const json_t *volume)
 {
     const char *policy_sha256 = NULL;
-    Ask ask = {ACTION_VOLUMES, asker->agent, asker->user, volume_text(volume, "agent"),
-               volume_text(volume, "user")};
+    Ask ask = {ACTION_VOLUMES, asker->agent, asker->user, field_text(volume, "agent"),
+               field_text(volume, "user")};
     g_autoptr(Grant) grant =
         service_judge(asker->service, &asker->client->caller, &ask, NULL, &policy_sha256, NULL);
 
@@ -140,7 +130,7 @@ static int64_t total_size(const json_t *volumes)
     int64_t total = 0;
 
     for (size_t i = 0; i < json_array_size(volumes); i++)
-        total += number_of(json_array_get(volumes, i), "size");
+        total += field_number(json_array_get(volumes, i), "size");
     return total;
 }
 
@@ -164,21 +154,21 @@ static bool check_size(int64_t size, int64_t inodes, GError **error)
 static bool check_room(Service *service, const Grant *grant, const json_t *volume, GError **error)
 {
     json_auto_t *others = store_volume_list(service->store, grant->agent, NULL, error);
-    const char *name = volume_text(volume, "name");
+    const char *name = field_text(volume, "name");
     int64_t held = total_size(others) + snapshots_storage(service, grant->agent);
 
     if (!others)
         return false;
     for (size_t i = 0; i < json_array_size(others); i++)
-        if (g_str_equal(volume_text(json_array_get(others, i), "name"), name) &&
-            g_strcmp0(volume_text(json_array_get(others, i), "user"), grant->user) == 0)
+        if (g_str_equal(field_text(json_array_get(others, i), "name"), name) &&
+            g_strcmp0(field_text(json_array_get(others, i), "user"), grant->user) == 0)
             return fail(error, ERR_CONFLICT, "the volume \"%s\" exists; choose another name", name);
     if (json_array_size(others) >= VOLUMES_PER_AGENT_MAX)
         return fail(error, ERR_DENIED, "an agent can have %d volumes; remove some",
                     VOLUMES_PER_AGENT_MAX);
 
     g_autofree char *quota = units_format_size(grant->storage_max), *used = units_format_size(held);
-    return !grant->storage_max || held + number_of(volume, "size") <= grant->storage_max ||
+    return !grant->storage_max || held + field_number(volume, "size") <= grant->storage_max ||
            fail(error, ERR_DENIED,
                 "%s has a storage quota of %s, of which volumes and snapshots hold %s; ask for a "
                 "smaller volume, or remove some",
@@ -242,7 +232,7 @@ json_t *volume_list(const VolumeAsker *asker, GError **error)
 
     json_array_foreach(volumes, index, volume)
         if (may_see(asker, volume) &&
-            (!asker->user || g_strcmp0(asker->user, volume_text(volume, "user")) == 0))
+            (!asker->user || g_strcmp0(asker->user, field_text(volume, "user")) == 0))
             json_array_append_new(descriptions, describe(asker->service, volume));
     return descriptions;
 }
@@ -258,7 +248,7 @@ json_t *volume_describe(const VolumeAsker *asker, const char *wanted, GError **e
 bool volume_add_space(Service *service, json_t *description, GError **error)
 {
     g_autoptr(Stream) helper = volume_helper_start(
-        service->launcher_fd, volume_text(description, "volume_id"), true, error);
+        service->launcher_fd, field_text(description, "volume_id"), true, error);
     VolumeReply reply = {0};
     VolumeSpace space = {0};
 
@@ -276,14 +266,14 @@ bool volume_add_space(Service *service, json_t *description, GError **error)
 static bool withdraw(const VolumeAsker *asker, const Grant *grant, const json_t *volume,
                      GError **error)
 {
-    const char *id = volume_text(volume, "id");
+    const char *id = field_text(volume, "id");
     HOLD(&changes);
     json_auto_t *users = users_of(asker->service, id);
 
     if (json_array_size(users) > 0)
         return fail(error, ERR_CONFLICT,
                     "the volume \"%s\" is mounted in sandbox %s; kill that first",
-                    volume_text(volume, "name"), json_to_string(json_array_get(users, 0)));
+                    field_text(volume, "name"), json_to_string(json_array_get(users, 0)));
     return record(asker, grant, "volume.remove", volume, NULL, error) &&
            store_volume_set_inodes(asker->service->store, id, 0, error);
 }
@@ -294,7 +284,7 @@ bool volume_remove(const VolumeAsker *asker, const char *wanted, GError **error)
     json_auto_t *volume = grant ? find(asker, grant, wanted, error) : NULL;
 
     return volume && withdraw(asker, grant, volume, error) &&
-           discard(asker->service, volume_text(volume, "id"), error);
+           discard(asker->service, field_text(volume, "id"), error);
 }
 
 bool volumes_still_exist(Service *service, const json_t *mounts, GError **error)
@@ -302,11 +292,11 @@ bool volumes_still_exist(Service *service, const json_t *mounts, GError **error)
     for (size_t i = 0; i < json_array_size(mounts); i++) {
         const json_t *mount = json_array_get(mounts, i);
         HOLD(&changes);
-        json_auto_t *found = volumes_stored(service, NULL, volume_text(mount, "id"), error);
+        json_auto_t *found = volumes_stored(service, NULL, field_text(mount, "id"), error);
 
         if (json_array_size(found) == 0)
             return found && fail(error, ERR_NOT_FOUND, "the volume \"%s\" has been removed",
-                                 volume_text(mount, "name"));
+                                 field_text(mount, "name"));
     }
     return true;
 }
@@ -320,8 +310,8 @@ void volumes_recover(Service *service)
     json_array_foreach(volumes, index, volume) {
         g_autoptr(GError) error = NULL;
 
-        if (number_of(volume, "inodes") == 0 &&
-            !discard(service, volume_text(volume, "id"), &error))
-            log_line("volume %s: %s", volume_text(volume, "id"), error->message);
+        if (field_number(volume, "inodes") == 0 &&
+            !discard(service, field_text(volume, "id"), &error))
+            log_line("volume %s: %s", field_text(volume, "id"), error->message);
     }
 }

@@ -32,7 +32,6 @@ void volumes_recover(Service *service);
 /* The one of an owner's that has this name or id. Borrows from `volumes`. */
 MUST_CHECK json_t *volume_pick(const json_t *volumes, const Grant *owner, const char *wanted,
                                GError **error);
-const char *volume_text(const json_t *volume, const char *field);
 /* Those that are whole. */
 MUST_CHECK json_t *volumes_stored(Service *service, const char *agent, const char *id,
                                   GError **error);

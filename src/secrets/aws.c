@@ -11,8 +11,10 @@
 
 static Credential *keys_from_fields(json_t *fields, int64_t now_unix_seconds, GError **error)
 {
-    const char *id = text_of(fields, "AccessKeyId"), *secret = text_of(fields, "SecretAccessKey");
-    const char *token = text_of(fields, "SessionToken"), *expiry = text_of(fields, "Expiration");
+    const char *id = field_text(fields, "AccessKeyId"),
+               *secret = field_text(fields, "SecretAccessKey");
+    const char *token = field_text(fields, "SessionToken"),
+               *expiry = field_text(fields, "Expiration");
 
     if (!id || !secret)
         return fail_null(error, ERR_PROTOCOL, "AccessKeyId or SecretAccessKey is missing");
@@ -75,10 +77,10 @@ static char *session_name(const Actor *actor)
 
 static IssuerCall *assume_role_call(const Actor *actor, json_t *settings, GError **error)
 {
-    const char *region = text_of(settings, "region");
+    const char *region = field_text(settings, "region");
     g_autofree char *regional = g_strdup_printf("https://sts.%s.amazonaws.com%s/", region,
                                                 g_str_has_prefix(region, "cn-") ? ".cn" : "");
-    IssuerCall *call = issuer_call_new("POST", text_of(settings, "sts_url") ?: regional, error);
+    IssuerCall *call = issuer_call_new("POST", field_text(settings, "sts_url") ?: regional, error);
     g_autofree char *name = session_name(actor);
     json_t *policy = field_get(settings, "policy");
     g_autofree char *policy_text = policy ? json_to_text(policy) : NULL;
@@ -88,10 +90,10 @@ static IssuerCall *assume_role_call(const Actor *actor, json_t *settings, GError
     http_header_add(call->head, "Content-Type", FORM_TYPE);
     http_form_append(call->body, "Action", "AssumeRole");
     http_form_append(call->body, "Version", STS_VERSION);
-    http_form_append(call->body, "RoleArn", text_of(settings, "role_arn"));
+    http_form_append(call->body, "RoleArn", field_text(settings, "role_arn"));
     http_form_append(call->body, "RoleSessionName", name);
     http_form_append(call->body, "DurationSeconds", SESSION_SECONDS);
-    http_form_append(call->body, "ExternalId", text_of(settings, "external_id"));
+    http_form_append(call->body, "ExternalId", field_text(settings, "external_id"));
     http_form_append(call->body, "Policy", policy_text);
     return call;
 }
@@ -114,16 +116,16 @@ static Credential *mint(const Errand *errand, json_t *settings, GError **error)
     g_autoptr(Credential) keys = own_keys(errand, settings, error);
     g_autoptr(IssuerCall) call = keys ? assume_role_call(errand->actor, settings, error) : NULL;
 
-    if (!call || !sign(call, text_of(settings, "region"), keys, error) ||
+    if (!call || !sign(call, field_text(settings, "region"), keys, error) ||
         !issuer_call_send(call, errand, error))
         return NULL;
 
     json_auto_t *fields = aws_xml_fields(cursor_from_array(call->reply));
     if (call->status != 200) {
-        issuer_call_fail(call, text_of(fields, "Code"), text_of(fields, "Message"), error);
+        issuer_call_fail(call, field_text(fields, "Code"), field_text(fields, "Message"), error);
         return NULL;
     }
-    if (!text_of(fields, "SessionToken") || !text_of(fields, "Expiration"))
+    if (!field_text(fields, "SessionToken") || !field_text(fields, "Expiration"))
         return fail_null(error, ERR_PROTOCOL, "the reply holds no session; check sts_url");
     return keys_from_fields(fields, call->unix_seconds, error);
 }

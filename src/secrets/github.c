@@ -9,7 +9,8 @@ static json_t *call_api(const Errand *errand, json_t *settings, const char *meth
                         const char *path, const char *token, const json_t *body,
                         int64_t *ret_unix_seconds, GError **error)
 {
-    g_autofree char *url = g_build_path("/", text_of(settings, "api_url") ?: API_URL, path, NULL);
+    g_autofree char *url =
+        g_build_path("/", field_text(settings, "api_url") ?: API_URL, path, NULL);
     g_autoptr(IssuerCall) call = issuer_call_new(method, url, error);
 
     if (!call)
@@ -30,7 +31,7 @@ static json_t *call_api(const Errand *errand, json_t *settings, const char *meth
         *ret_unix_seconds = call->unix_seconds;
     if (call->status / 100 == 2)
         return json_incref(reply);
-    issuer_call_fail(call, text_of(reply, "message"),
+    issuer_call_fail(call, field_text(reply, "message"),
                      call->status == 404 ? "is the app installed on this repository?" : NULL,
                      error);
     return NULL;
@@ -48,7 +49,7 @@ static char *find_tokens_path(const Errand *errand, json_t *settings, const char
                               GError **error)
 {
     g_autofree char *path =
-        g_strdup_printf("repos/%s/installation", text_of(settings, "repository"));
+        g_strdup_printf("repos/%s/installation", field_text(settings, "repository"));
     json_auto_t *reply = call_api(errand, settings, "GET", path, jwt, NULL, NULL, error);
 
     if (!reply)
@@ -56,14 +57,14 @@ static char *find_tokens_path(const Errand *errand, json_t *settings, const char
     if (!json_is_integer(field_get(reply, "id")))
         return fail_null(error, ERR_PROTOCOL, "the reply names no installation; check api_url");
     return g_strdup_printf("app/installations/%" JSON_INTEGER_FORMAT "/access_tokens",
-                           json_integer_value(field_get(reply, "id")));
+                           field_number(reply, "id"));
 }
 
 static Credential *mint(const Errand *errand, json_t *settings, GError **error)
 {
     g_autofree char *jwt = sign_as_app(errand, settings, error);
     g_autofree char *path = jwt ? find_tokens_path(errand, settings, jwt, error) : NULL;
-    g_autofree char *name = g_path_get_basename(text_of(settings, "repository"));
+    g_autofree char *name = g_path_get_basename(field_text(settings, "repository"));
     json_auto_t *body = json_pack("{s[s] sO}", "repositories", name, "permissions",
                                   field_get(settings, "permissions"));
     int64_t now = 0;
@@ -72,10 +73,12 @@ static Credential *mint(const Errand *errand, json_t *settings, GError **error)
 
     if (!reply)
         return NULL;
-    if (!text_of(reply, "token"))
+    if (!field_text(reply, "token"))
         return fail_null(error, ERR_PROTOCOL, "the reply holds no token; check api_url");
-    g_autoptr(Credential) credential = credential_new(text_of(reply, "token"), NULL, NULL, error);
-    if (!credential || !credential_set_expiry(credential, text_of(reply, "expires_at"), now, error))
+    g_autoptr(Credential) credential =
+        credential_new(field_text(reply, "token"), NULL, NULL, error);
+    if (!credential ||
+        !credential_set_expiry(credential, field_text(reply, "expires_at"), now, error))
         return NULL;
     return g_steal_pointer(&credential);
 }

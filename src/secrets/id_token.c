@@ -26,10 +26,7 @@ static json_t *decode_object(Cursor part)
 /* `value` is that string, or an array that holds it. */
 static bool includes(const json_t *value, const char *text)
 {
-    for (size_t i = 0; i < json_array_size(value); i++)
-        if (g_strcmp0(json_to_string(json_array_get(value, i)), text) == 0)
-            return true;
-    return g_strcmp0(json_to_string(value), text) == 0;
+    return json_array_has_text(value, text) || g_strcmp0(json_to_string(value), text) == 0;
 }
 
 bool id_token_parse(Cursor text, const json_t *settings, IdToken *token, GError **error)
@@ -43,7 +40,7 @@ bool id_token_parse(Cursor text, const json_t *settings, IdToken *token, GError 
         !(token->header = decode_object(header)) || !(token->claims = decode_object(claims)))
         return refuse(error, "is not a signed JWT; send it alone, without \"Bearer\"");
 
-    const char *algorithm = text_of(token->header, "alg") ?: "";
+    const char *algorithm = field_text_or_empty(token->header, "alg");
     if (pinned ? !includes(pinned, algorithm) : !g_str_equal(algorithm, DEFAULT_ALGORITHM))
         return refuse(error, "has the algorithm \"%.20s\", which oidc.algorithms does not allow",
                       algorithm);
@@ -59,7 +56,7 @@ static bool is_meant_for(const json_t *key, const IdToken *token)
     const json_t *id = field_get(token->header, "kid");
 
     return (!id || json_equal(id, field_get(key, "kid"))) &&
-           jws_key_suits(key, text_of(token->header, "alg"));
+           jws_key_suits(key, field_text(token->header, "alg"));
 }
 
 bool id_token_has_key(const IdToken *token, const json_t *keys)
@@ -74,8 +71,8 @@ static bool check_signature(const IdToken *token, const json_t *keys, GError **e
 {
     for (size_t i = 0; i < json_array_size(keys); i++)
         if (is_meant_for(json_array_get(keys, i), token) &&
-            jws_verify(json_array_get(keys, i), text_of(token->header, "alg"), token->signed_part,
-                       cursor_from_array(token->signature)))
+            jws_verify(json_array_get(keys, i), field_text(token->header, "alg"),
+                       token->signed_part, cursor_from_array(token->signature)))
             return true;
     return refuse(error, "is not signed with any of the issuer's keys");
 }
@@ -84,11 +81,11 @@ static bool check_claims(const json_t *claims, const json_t *settings, double no
 {
     const json_t *end = field_get(claims, "exp"), *start = field_get(claims, "nbf");
 
-    if (g_strcmp0(text_of(claims, "iss"), text_of(settings, "issuer")) != 0)
+    if (g_strcmp0(field_text(claims, "iss"), field_text(settings, "issuer")) != 0)
         return refuse(error, "is from \"%.200s\", not from oidc.issuer",
-                      text_of(claims, "iss") ?: "");
-    if (!includes(field_get(claims, "aud"), text_of(settings, "audience")))
-        return refuse(error, "is not for the audience \"%s\"", text_of(settings, "audience"));
+                      field_text_or_empty(claims, "iss"));
+    if (!includes(field_get(claims, "aud"), field_text(settings, "audience")))
+        return refuse(error, "is not for the audience \"%s\"", field_text(settings, "audience"));
     if (!json_is_number(end))
         return refuse(error, "has no expiry");
     if (now >= json_number_value(end) + CLOCK_SKEW_SECONDS)
@@ -102,7 +99,7 @@ static bool check_user(const json_t *claims, const char *claim, GError **error)
 {
     const json_t *confirmed = field_get(claims, "email_verified");
 
-    if (!text_of(claims, claim) || !policy_name_check("", text_of(claims, claim), NULL))
+    if (!field_text(claims, claim) || !policy_name_check("", field_text(claims, claim), NULL))
         return refuse(error, "has no usable name in \"%s\"; see oidc.user_claim", claim);
     return !g_str_equal(claim, "email") || !confirmed || json_is_true(confirmed) ||
            includes(confirmed, "true") || refuse(error, "has an email that is not verified");
@@ -128,13 +125,14 @@ static bool read_groups(const json_t *claims, const char *claim, json_t *groups,
 json_t *id_token_verify(const IdToken *token, const json_t *settings, const json_t *keys,
                         int64_t unix_seconds, GError **error)
 {
-    const char *user_claim = text_of(settings, "user_claim") ?: "sub";
+    const char *user_claim = field_text(settings, "user_claim") ?: "sub";
     json_auto_t *groups = json_array();
 
     if (!check_signature(token, keys, error) ||
         !check_claims(token->claims, settings, (double)unix_seconds, error) ||
         !check_user(token->claims, user_claim, error) ||
-        !read_groups(token->claims, text_of(settings, "groups_claim") ?: "groups", groups, error))
+        !read_groups(token->claims, field_text(settings, "groups_claim") ?: "groups", groups,
+                     error))
         return NULL;
-    return json_pack("{ss sO}", "user", text_of(token->claims, user_claim), "groups", groups);
+    return json_pack("{ss sO}", "user", field_text(token->claims, user_claim), "groups", groups);
 }

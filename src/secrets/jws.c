@@ -58,7 +58,7 @@ GByteArray *jws_decode(Cursor text)
 
 static bool has(const json_t *key, const char *name, const char *value)
 {
-    return g_strcmp0(json_to_string(field_get(key, name)), value) == 0;
+    return g_strcmp0(field_text(key, name), value) == 0;
 }
 
 bool jws_key_suits(const json_t *key, const char *name)

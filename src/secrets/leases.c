@@ -107,10 +107,9 @@ static Credential *read_stored(const Errand *errand, const Lease *lease, GError 
 static bool record_event(const Errand *errand, const Lease *lease, const char *operation,
                          const Credential *credential, const GError *failure, GError **error)
 {
-    g_autofree char *expiry =
-        credential && credential->expires_at != NO_DEADLINE
-            ? units_format_time(g_get_real_time() / 1000 + credential->expires_at - now_ms())
-            : NULL;
+    g_autofree char *expiry = credential && credential->expires_at != NO_DEADLINE
+                                  ? units_format_time(wall_ms() + credential->expires_at - now_ms())
+                                  : NULL;
     json_auto_t *details = json_pack("{ss ss ss*}", "secret", lease->secret->name, "source",
                                      lease->kind, "expires_at", expiry);
 
@@ -229,7 +228,8 @@ Credential *leases_get(Leases *leases, const char *name, Wait wait, GError **err
 static void add_aws_environment(const Lease *lease, json_t *environment)
 {
     const Injection *injection = lease->secret->inject->pdata[0];
-    const char *region = text_of(injection->sigv4, "region") ?: text_of(lease->settings, "region");
+    const char *region =
+        field_text(injection->sigv4, "region") ?: field_text(lease->settings, "region");
 
     json_object_set_new(environment, "AWS_ACCESS_KEY_ID", json_string("FUMEHOODPLACEHOLDER0"));
     json_object_set_new(environment, "AWS_SECRET_ACCESS_KEY", json_string(lease->placeholder));

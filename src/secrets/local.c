@@ -47,16 +47,17 @@ static char *trimmed_text(Cursor bytes, GError **error)
 
 char *local_read(const Errand *errand, json_t *from, GError **error)
 {
-    const char *path = text_of(from, "file"), *variable = text_of(from, "env");
+    const char *path = field_text(from, "file"), *variable = field_text(from, "env");
     const json_t *stored = field_get(from, "stored");
 
     /* These two come from a request's headers; the configuration cannot name them. */
-    if (text_of(from, "request"))
-        return g_strdup(text_of(from, "request"));
+    if (field_text(from, "request"))
+        return g_strdup(field_text(from, "request"));
     if (stored)
-        return store_secret_read(errand->broker->store,
-                                 (SecretOwner){text_of(stored, "agent"), text_of(stored, "user")},
-                                 text_of(stored, "name"), error);
+        return store_secret_read(
+            errand->broker->store,
+            (SecretOwner){field_text(stored, "agent"), field_text(stored, "user")},
+            field_text(stored, "name"), error);
     if (variable && !g_getenv(variable))
         return fail_null(error, ERR_NOT_FOUND,
                          "%s is not set in the server's environment; restart the server with it "

@@ -21,8 +21,8 @@ static void authenticate_basic(IssuerCall *call, const char *id, const char *sec
 static IssuerCall *client_call(const Errand *errand, json_t *settings, const char *url_setting,
                                GError **error)
 {
-    g_autoptr(IssuerCall) call = issuer_call_new("POST", text_of(settings, url_setting), error);
-    const char *id = text_of(settings, "client_id");
+    g_autoptr(IssuerCall) call = issuer_call_new("POST", field_text(settings, url_setting), error);
+    const char *id = field_text(settings, "client_id");
     g_autofree char *secret = NULL;
 
     if (!call || (field_get(settings, "client_secret") &&
@@ -31,7 +31,7 @@ static IssuerCall *client_call(const Errand *errand, json_t *settings, const cha
     http_header_add(call->head, "Content-Type", FORM_TYPE);
     http_header_add(call->head, "Accept", "application/json");
     issuer_call_conceal(call, secret);
-    if (id && secret && g_strcmp0(text_of(settings, "client_auth"), "post") != 0) {
+    if (id && secret && g_strcmp0(field_text(settings, "client_auth"), "post") != 0) {
         authenticate_basic(call, id, secret);
     } else {
         http_form_append(call->body, "client_id", id);
@@ -49,7 +49,8 @@ static json_t *send_form(IssuerCall *call, const Errand *errand, GError **error)
     json_auto_t *reply = issuer_call_json(call);
     if (call->status / 100 == 2 && !field_get(reply, "error"))
         return json_incref(reply);
-    issuer_call_fail(call, text_of(reply, "error"), text_of(reply, "error_description"), error);
+    issuer_call_fail(call, field_text(reply, "error"), field_text(reply, "error_description"),
+                     error);
     return NULL;
 }
 
@@ -71,7 +72,7 @@ static bool read_lifetime(json_t *reply, Credential *credential, GError **error)
 
 Credential *oauth_token_parse(json_t *reply, GError **error)
 {
-    const char *token = text_of(reply, "access_token"), *type = text_of(reply, "token_type");
+    const char *token = field_text(reply, "access_token"), *type = field_text(reply, "token_type");
 
     if (!token)
         return fail_null(error, ERR_PROTOCOL,
@@ -87,9 +88,9 @@ static Credential *request_token(IssuerCall *call, const Errand *errand, json_t 
                                  const char *grant_type, GError **error)
 {
     http_form_append(call->body, "grant_type", grant_type);
-    http_form_append(call->body, "scope", text_of(settings, "scope"));
-    http_form_append(call->body, "resource", text_of(settings, "resource"));
-    http_form_append(call->body, "audience", text_of(settings, "audience"));
+    http_form_append(call->body, "scope", field_text(settings, "scope"));
+    http_form_append(call->body, "resource", field_text(settings, "resource"));
+    http_form_append(call->body, "audience", field_text(settings, "audience"));
 
     json_auto_t *reply = send_form(call, errand, error);
     return reply ? oauth_token_parse(reply, error) : NULL;
@@ -108,10 +109,10 @@ static char *assert_identity(const Errand *errand, json_t *settings, const char 
 {
     g_autofree char *key = local_read_setting(errand, settings, "private_key", error);
     g_autofree char *id = random_id();
-    json_auto_t *claims = json_pack("{ss ss ss ss}", "iss", text_of(settings, "issuer"), "sub",
-                                    name, "aud", text_of(settings, "token_url"), "jti", id);
+    json_auto_t *claims = json_pack("{ss ss ss ss}", "iss", field_text(settings, "issuer"), "sub",
+                                    name, "aud", field_text(settings, "token_url"), "jti", id);
 
-    return key ? jwt_sign(claims, key, text_of(settings, "key_id"), error) : NULL;
+    return key ? jwt_sign(claims, key, field_text(settings, "key_id"), error) : NULL;
 }
 
 /* `party` is "subject_token" or "actor_token": a setting, and a field of the form. */
@@ -130,7 +131,7 @@ static bool add_party(IssuerCall *call, const Errand *errand, json_t *settings, 
     issuer_call_conceal(call, token);
     http_form_append(call->body, party, token);
     http_form_append(call->body, type_field,
-                     text_of(settings, type_field)
+                     field_text(settings, type_field)
                          ?: (given ? TOKEN_TYPE("access_token") : TOKEN_TYPE("jwt")));
     return true;
 }

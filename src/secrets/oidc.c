@@ -50,18 +50,18 @@ static char *discover(const Errand *errand, const char *issuer, GError **error)
 
     if (!metadata)
         return NULL;
-    if (g_strcmp0(text_of(metadata, "issuer"), issuer) != 0)
+    if (g_strcmp0(field_text(metadata, "issuer"), issuer) != 0)
         return fail_null(error, ERR_PROTOCOL, "%s is for \"%.200s\"; oidc.issuer must be the same",
-                         url, text_of(metadata, "issuer") ?: "");
-    return g_strdup(text_of(metadata, "jwks_uri"))
+                         url, field_text_or_empty(metadata, "issuer"));
+    return g_strdup(field_text(metadata, "jwks_uri"))
                ?: fail_null(error, ERR_PROTOCOL, "%s has no jwks_uri; set oidc.jwks_url", url);
 }
 
 static bool fetch_keys(Oidc *oidc, const json_t *settings, GError **error)
 {
     Errand errand = {oidc->broker, NULL, wait_for(FETCH_WAIT_MS)};
-    g_autofree char *url = g_strdup(text_of(settings, "jwks_url"))
-                               ?: discover(&errand, text_of(settings, "issuer"), error);
+    g_autofree char *url = g_strdup(field_text(settings, "jwks_url"))
+                               ?: discover(&errand, field_text(settings, "issuer"), error);
     json_auto_t *set = url ? fetch_object(&errand, url, error) : NULL;
     const json_t *keys = field_get(set, "keys");
 

@@ -32,12 +32,6 @@ typedef struct {
 
 extern const Minter OAUTH2_MINTER, TOKEN_EXCHANGE_MINTER, GITHUB_APP_MINTER, AWS_STS_MINTER;
 
-/* NULL if it is absent or no string. */
-static inline const char *text_of(const json_t *object, const char *name)
-{
-    return json_to_string(field_get(object, name));
-}
-
 /* The text that {file: ...}, {env: ...} or {command: ...} gives, without space at its ends. */
 MUST_CHECK char *local_read(const Errand *errand, json_t *from, GError **error);
 /* The same for such an object under `name`, which then starts any error. */

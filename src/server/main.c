@@ -177,8 +177,8 @@ static bool read_entrance(const json_t *plan, Entrance *entrance, GError **error
 {
     const json_t *tcp = field_get(plan, "tcp");
 
-    entrance->url = json_to_string(field_get(tcp, "public_url"));
-    entrance->domain = json_to_string(field_get(tcp, "domain")) ?: "localhost";
+    entrance->url = field_text(tcp, "public_url");
+    entrance->domain = field_text(tcp, "domain") ?: "localhost";
     return !field_get(tcp, "chain") ||
            (entrance->tls = tls_server_context_new(json_to_cursor(field_get(tcp, "chain")),
                                                    json_to_cursor(field_get(tcp, "key")), error)) ||
@@ -209,7 +209,7 @@ static bool serve(GError **error)
     if (!service || (setup.config->cluster && !join_cluster(service, &entrance, error)))
         return false;
 
-    const char *url = json_to_string(field_get(plan, "url"));
+    const char *url = field_text(plan, "url");
     if (url)
         log_line("listening on %s", url);
     else

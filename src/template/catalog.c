@@ -13,11 +13,6 @@
 #define TAGS_PER_OWNER_MAX 512
 #define PULLS_PER_OWNER_MAX 8
 
-static const char *text_of(const json_t *object, const char *name)
-{
-    return json_to_string(field_get(object, name)) ?: "";
-}
-
 /* Borrowed: every build, and every pulled image. */
 static GPtrArray *list_descriptions(const json_t *state)
 {
@@ -40,7 +35,7 @@ static GHashTable *images_in_use(const Catalog *catalog)
     GHashTableIter loaded;
 
     for (guint i = 0; i < descriptions->len; i++)
-        g_hash_table_add(ids, (char *)text_of(descriptions->pdata[i], "image"));
+        g_hash_table_add(ids, (char *)field_text_or_empty(descriptions->pdata[i], "image"));
     g_hash_table_iter_init(&loaded, catalog->loaded);
     for (void *template = NULL; g_hash_table_iter_next(&loaded, &template, NULL);)
         g_hash_table_add(ids, ((Template *)template)->id);
@@ -59,10 +54,11 @@ static void forget_old_pulls(json_t *state)
     const char *key = NULL;
     void *next = NULL;
 
-    json_object_foreach_safe(pulled, next, key,
-                             entry) if (json_integer_value(field_get(entry, "used_at_ms")) +
-                                            CACHE_KEEPS_MS <
-                                        g_get_real_time() / 1000) json_object_del(pulled, key);
+    json_object_foreach_safe(pulled, next, key, entry)
+    {
+        if (field_number(entry, "used_at_ms") + CACHE_KEEPS_MS < wall_ms())
+            json_object_del(pulled, key);
+    }
 }
 
 bool catalog_save(Catalog *catalog, json_t *state, GError **error)
@@ -89,7 +85,7 @@ static json_t *read_state(GError **error)
 
     g_autofree char *text = file_read_text(AT_FDCWD, CATALOG_PATH, CATALOG_SIZE_MAX, error);
     json_auto_t *state = text ? json_parse_object(cursor_from_string(text), error) : NULL;
-    if (state && (json_integer_value(field_get(state, "format")) != CATALOG_FORMAT ||
+    if (state && (field_number(state, "format") != CATALOG_FORMAT ||
                   !json_is_object(field_get(state, "templates")) ||
                   !json_is_object(field_get(state, "pulled"))))
         return fail_null(error, ERR_UNAVAILABLE, "its format is not one that this release knows");
@@ -132,8 +128,8 @@ static void release(void *holder, Template *template)
 
 static Template *hold(Catalog *catalog, const char *name, const json_t *description, GError **error)
 {
-    Template *template =
-        template_from_description(name, text_of(description, "image"), description, error);
+    Template *template = template_from_description(name, field_text_or_empty(description, "image"),
+                                                   description, error);
 
     if (template && g_str_has_prefix(template->id, STORED_IMAGE_PREFIX)) {
         template->release = release;
@@ -157,7 +153,7 @@ static json_t *find(const json_t *state, const char *owner, const char *referenc
     json_t *entry = field_get(templates, id) ?: field_get(templates, name);
     const char *tag = reference_tag(reference);
 
-    if (!entry || !g_str_equal(text_of(entry, "agent"), owner))
+    if (!entry || !g_str_equal(field_text_or_empty(entry, "agent"), owner))
         return fail_null(
             error, ERR_NOT_FOUND,
             "there is no template \"%.100s\" for the agent \"%s\"; the built-in ones are base, "
@@ -177,8 +173,8 @@ static Template *load_stored(Catalog *catalog, const char *owner, const char *na
     HOLD(&catalog->mutex);
     const json_t *entry = find(catalog->state, owner, tagged, error);
 
-    return entry ? hold(catalog, text_of(entry, "name"), field_get(field_get(entry, "tags"), tag),
-                        error)
+    return entry ? hold(catalog, field_text_or_empty(entry, "name"),
+                        field_get(field_get(entry, "tags"), tag), error)
                  : NULL;
 }
 
@@ -225,7 +221,7 @@ Template *catalog_recall(Catalog *catalog, const char *name, const char *key)
     g_autoptr(GPtrArray) descriptions = list_descriptions(catalog->state);
 
     for (guint i = descriptions->len; i-- > 0;)
-        if (g_str_equal(text_of(descriptions->pdata[i], "key"), key) &&
+        if (g_str_equal(field_text_or_empty(descriptions->pdata[i], "key"), key) &&
             (!catalog->facts || image_is_here(descriptions->pdata[i])))
             return hold(catalog, name, descriptions->pdata[i], NULL);
     return NULL;
@@ -236,20 +232,20 @@ bool catalog_remember(Catalog *catalog, const char *owner, const Template *pulle
     HOLD(&catalog->mutex);
     json_auto_t *state = json_deep_copy(catalog->state);
     json_t *all = field_get(state, "pulled"), *entry = NULL;
-    const char *own_key = text_of(pulled->description, "key"), *key = NULL, *oldest = NULL;
+    const char *own_key = field_text_or_empty(pulled->description, "key"), *key = NULL,
+               *oldest = NULL;
     size_t count = 0;
 
     /* They are in the order of their last use. */
     json_object_del(all, own_key);
     json_object_foreach(all, key, entry)
-        if (g_str_equal(text_of(entry, "agent"), owner) && count++ == 0)
+        if (g_str_equal(field_text_or_empty(entry, "agent"), owner) && count++ == 0)
             oldest = key;
     if (count >= PULLS_PER_OWNER_MAX)
         json_object_del(all, oldest);
     json_object_set_new(all, own_key,
-                        json_pack("{ss sI so}", "agent", owner, "used_at_ms",
-                                  (json_int_t)g_get_real_time() / 1000, "description",
-                                  json_deep_copy(pulled->description)));
+                        json_pack("{ss sI so}", "agent", owner, "used_at_ms", (json_int_t)wall_ms(),
+                                  "description", json_deep_copy(pulled->description)));
     return catalog_save(catalog, state, error);
 }
 
@@ -260,7 +256,7 @@ static size_t count_tags(const json_t *state, const char *owner)
     size_t count = 0;
 
     json_object_foreach(field_get(state, "templates"), id, entry)
-        if (g_str_equal(text_of(entry, "agent"), owner))
+        if (g_str_equal(field_text_or_empty(entry, "agent"), owner))
             count += json_object_size(field_get(entry, "tags"));
     return count;
 }
@@ -299,7 +295,7 @@ static bool add_build(json_t *state, const void *context, GError **error)
     const Order *order = context;
     const char *id = order->id, *owner = order->owner, *name = order->name;
     const json_t *build = order->build, *tags = order->tags;
-    g_autofree char *now = units_format_time(g_get_real_time() / 1000);
+    g_autofree char *now = units_format_time(wall_ms());
     json_t *templates = field_get(state, "templates");
 
     if (!field_get(templates, id))
@@ -308,8 +304,7 @@ static bool add_build(json_t *state, const void *context, GError **error)
                                       owner, "created_at", now, "tags"));
 
     json_t *entry = field_get(templates, id);
-    json_int_t builds =
-        json_integer_value(field_get(entry, "build_count")) + !has_build(entry, build);
+    json_int_t builds = field_number(entry, "build_count") + !has_build(entry, build);
     json_object_update_new(entry, json_pack("{ss sI}", "updated_at", now, "build_count", builds));
     for (size_t i = 0; i < json_array_size(tags); i++)
         json_object_set_new(field_get(entry, "tags"), json_string_value(json_array_get(tags, i)),
@@ -341,7 +336,7 @@ json_t *catalog_list(Catalog *catalog, const char *owner)
     const char *id = NULL;
 
     json_object_foreach(field_get(catalog->state, "templates"), id, entry)
-        if (!owner || g_str_equal(text_of(entry, "agent"), owner))
+        if (!owner || g_str_equal(field_text_or_empty(entry, "agent"), owner))
             json_array_append_new(list, json_deep_copy(entry));
     return list;
 }

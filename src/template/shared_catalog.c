@@ -13,7 +13,7 @@ void catalog_share(Catalog *catalog, Facts *facts)
 
 static int64_t version_in(const json_t *state, const char *id)
 {
-    return json_integer_value(field_get(field_get(state, "shared"), id));
+    return field_number(field_get(state, "shared"), id);
 }
 
 static int64_t version_of_copy(Catalog *catalog, const char *id)

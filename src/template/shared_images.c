@@ -16,11 +16,6 @@
 #define UNUSED_DAYS_KEPT 2
 #define SHORT_HASH_LENGTH 24
 
-static const char *text_of(const json_t *description, const char *name)
-{
-    return json_to_string(field_get(description, name)) ?: "";
-}
-
 static char *short_hash(const char *prefix, const char *text, const char *suffix)
 {
     g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
@@ -30,12 +25,12 @@ static char *short_hash(const char *prefix, const char *text, const char *suffix
 
 static bool is_stored(const json_t *description)
 {
-    return g_str_has_prefix(text_of(description, "image"), STORED_IMAGE_PREFIX);
+    return g_str_has_prefix(field_text_or_empty(description, "image"), STORED_IMAGE_PREFIX);
 }
 
 static char *path_of(const json_t *description)
 {
-    const char *id = text_of(description, "image");
+    const char *id = field_text_or_empty(description, "image");
 
     return is_stored(description)
                ? g_build_filename(PRIVATE_STORED_IMAGES, id, NULL)
@@ -45,8 +40,9 @@ static char *path_of(const json_t *description)
 /* A folder is named for its inputs, from which two machines build different bytes. */
 static bool is_built_in_here(const json_t *description)
 {
-    g_autofree char *path = g_build_filename(PRIVATE_CACHE, "templates",
-                                             text_of(description, "image"), "template.json", NULL);
+    g_autofree char *path =
+        g_build_filename(PRIVATE_CACHE, "templates", field_text_or_empty(description, "image"),
+                         "template.json", NULL);
     json_auto_t *own = json_load_file(path, 0, NULL);
 
     return json_equal(field_get(own, "digest"), field_get(description, "digest"));
@@ -61,7 +57,7 @@ bool image_is_here(const json_t *description)
 
 static json_int_t today(void)
 {
-    return g_get_real_time() / 1000 / DAY_MS;
+    return wall_ms() / DAY_MS;
 }
 
 static json_t *send_image(Facts *facts, const json_t *description, GError **error)
@@ -75,7 +71,7 @@ static json_t *send_image(Facts *facts, const json_t *description, GError **erro
 
 static bool share_once(Facts *facts, const json_t *description, GError **error)
 {
-    g_autofree char *name = fact_name_for(IMAGES, text_of(description, "digest"));
+    g_autofree char *name = fact_name_for(IMAGES, field_text_or_empty(description, "digest"));
     g_auto(Fact) fact = {0};
 
     if (!fact_read(facts, name, &fact, error))
@@ -115,7 +111,8 @@ static GPtrArray *list_built_in(void)
 static const Template *find_built_in(const GPtrArray *all, const json_t *description)
 {
     for (guint i = 0; i < all->len; i++)
-        if (g_str_equal(((Template *)all->pdata[i])->digest, text_of(description, "digest")))
+        if (g_str_equal(((Template *)all->pdata[i])->digest,
+                        field_text_or_empty(description, "digest")))
             return all->pdata[i];
     return NULL;
 }
@@ -200,8 +197,9 @@ void image_localize(json_t *description)
 
     g_autoptr(GPtrArray) all = list_built_in();
     const Template *own = find_built_in(all, description);
-    g_autofree char *id = own ? g_strdup(own->id)
-                              : short_hash(STORED_IMAGE_PREFIX, text_of(description, "digest"), "");
+    g_autofree char *id =
+        own ? g_strdup(own->id)
+            : short_hash(STORED_IMAGE_PREFIX, field_text_or_empty(description, "digest"), "");
 
     json_object_set_new(description, "image", json_string(id));
 }
@@ -228,7 +226,7 @@ static bool prune(Facts *facts, const char *name, GError **error)
 
     if (!fact_read(facts, name, &fact, error))
         return false;
-    if (today() - json_integer_value(field_get(fact.value, "used_on")) <= UNUSED_DAYS_KEPT)
+    if (today() - field_number(fact.value, "used_on") <= UNUSED_DAYS_KEPT)
         return true;
     if (!fact_replace(facts, &fact, NULL, error))
         return false;

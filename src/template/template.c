@@ -31,12 +31,12 @@ json_t *template_environment(const Template *template)
 
 const char *template_screen(const Template *template)
 {
-    return json_to_string(field_get(template->description, "screen"));
+    return field_text(template->description, "screen");
 }
 
 static bool read_description(Template *template, GError **error)
 {
-    if (json_integer_value(field_get(template->description, "format")) != TEMPLATE_FORMAT)
+    if (field_number(template->description, "format") != TEMPLATE_FORMAT)
         return fail(error, ERR_UNAVAILABLE, "its format is not one that this release knows");
 
     json_t *limits = field_get(template->description, "limits");

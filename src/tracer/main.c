@@ -83,8 +83,8 @@ static bool serve_request(Tracer *tracer)
     if (!message_receive(TRACER_FD_SERVER, wait_for(0), &request, NULL))
         return false;
 
-    const char *op = json_to_string(field_get(request.body, "op")) ?: "";
-    uint32_t serial = (uint32_t)json_integer_value(field_get(request.body, "serial"));
+    const char *op = field_text_or_empty(request.body, "op");
+    uint32_t serial = (uint32_t)field_number(request.body, "serial");
     if (g_str_equal(op, "guest")) {
         feed_connect(&tracer->feed, message_take_fd(&request, 0));
     } else if (g_str_equal(op, "start") && !tracer->lineage) {

@@ -60,11 +60,10 @@ json_t *pressure_to_json(Pressure pressure)
 Pressure pressure_from_json(const json_t *object)
 {
     return (Pressure){
-        .oom_kills = CLAMP(json_integer_value(field_get(object, "oom_kills")), 0, INT32_MAX),
-        .forks_refused =
-            CLAMP(json_integer_value(field_get(object, "forks_refused")), 0, INT32_MAX),
+        .oom_kills = CLAMP(field_number(object, "oom_kills"), 0, INT32_MAX),
+        .forks_refused = CLAMP(field_number(object, "forks_refused"), 0, INT32_MAX),
         .disk_full = json_is_true(field_get(object, "disk_full")),
-        .lacked_calls = (uint64_t)json_integer_value(field_get(object, "lacked_calls")),
+        .lacked_calls = (uint64_t)field_number(object, "lacked_calls"),
     };
 }
 

@@ -19,7 +19,7 @@ bool mcp_message_read(json_t *object, McpMessage *ret_message, GError **error)
         !field_string(field_get(message.params, "_meta"), VERSION_KEY, &message.version, error) ||
         (mcp_is_tool_call(&message) && !field_string(message.params, "name", &message.name, error)))
         return false;
-    if (g_strcmp0(json_to_string(field_get(object, "jsonrpc")), "2.0") != 0)
+    if (g_strcmp0(field_text(object, "jsonrpc"), "2.0") != 0)
         return fail(error, ERR_INVALID, "\"jsonrpc\" must be \"2.0\"");
     if (message.id && !json_is_string(message.id) && !json_is_integer(message.id))
         return fail(error, ERR_INVALID, "\"id\" must be a string or an integer");

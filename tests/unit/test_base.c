@@ -20,6 +20,37 @@ static void test_failed_take_leaves_the_cursor(void)
     g_assert_true(cursor_equals(taken, "ab") && cursor_equals(input, "c"));
 }
 
+static void test_a_hex_byte_is_two_digits(void)
+{
+    static const char *const WRONG[] = {"", "a", "g0", "0g", " 1", "-1"};
+    Cursor input = cursor_from_string("fE0");
+    uint8_t byte = 0;
+
+    g_assert_true(cursor_take_hex_byte(&input, &byte));
+    g_assert_true(byte == 0xfe && cursor_equals(input, "0"));
+    for (size_t i = 0; i < G_N_ELEMENTS(WRONG); i++) {
+        input = cursor_from_string(WRONG[i]);
+        g_assert_false(cursor_take_hex_byte(&input, &byte));
+        g_assert_true(cursor_equals(input, WRONG[i]));
+    }
+}
+
+static void test_a_field_of_another_type_reads_as_nothing(void)
+{
+    json_auto_t *object = json_parse_object(
+        cursor_from_string("{\"a\": \"x\", \"n\": 7, \"nul\": \"x\\u0000y\", \"l\": [1, \"x\"]}"),
+        NULL);
+
+    g_assert_cmpstr(field_text(object, "a"), ==, "x");
+    g_assert_null(field_text(object, "n"));
+    g_assert_null(field_text(object, "nul"));
+    g_assert_cmpstr(field_text_or_empty(object, "absent"), ==, "");
+    g_assert_cmpint(field_number(object, "n"), ==, 7);
+    g_assert_cmpint(field_number(object, "a"), ==, 0);
+    g_assert_true(json_array_has_text(field_get(object, "l"), "x"));
+    g_assert_false(json_array_has_text(field_get(object, "l"), "1"));
+}
+
 static void test_sizes_read_as_people_mean_them(void)
 {
     const char *same[] = {"512M", "512MB",  "512Mi", "512MiB",
@@ -158,6 +189,8 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/cursor/failed-take", test_failed_take_leaves_the_cursor);
+    g_test_add_func("/cursor/hex-byte", test_a_hex_byte_is_two_digits);
+    g_test_add_func("/json/lenient-fields", test_a_field_of_another_type_reads_as_nothing);
     g_test_add_func("/units/sizes", test_sizes_read_as_people_mean_them);
     g_test_add_func("/units/durations", test_durations_need_units_unless_alone);
     g_test_add_func("/limits/json", test_limits_survive_json);

@@ -79,7 +79,7 @@ static char *obtain(const char *from, const char *inject, int64_t time_ms)
         return g_strdup(error->message);
     }
     leases_add_environment(leases, environment);
-    g_assert_true(g_str_has_prefix(text_of(environment, "S"), "fumehood-placeholder-"));
+    g_assert_true(g_str_has_prefix(field_text(environment, "S"), "fumehood-placeholder-"));
     g_assert_null(leases_get(leases, "other", wait_for(time_ms), NULL));
     g_autoptr(Credential) credential = leases_get(leases, "s", wait_for(time_ms), NULL);
     return g_strjoin("|", "", credential->value, credential->access_key_id ?: "", NULL);

@@ -4,7 +4,6 @@
 #include "api/e2b/volumes.h"
 #include "base/home.h"
 
-#define ENV_COUNT_MAX 4096
 #define ENV_SIZE_MAX MIB
 #define METADATA_COUNT_MAX 1024
 #define METADATA_SIZE_MAX (128 * KIB)

@@ -4,9 +4,8 @@
 #include "api/e2b/routes.h"
 #include "sandbox/registry.h"
 
-#define ENV_COUNT_MAX 4096
 /* A broken connection can arrive before the keeper's word on why. */
-#define DEATH_NOTICE_MS SECOND_MS
+#define BRIEF_DEATH_NOTICE_MS SECOND_MS
 
 typedef struct {
     const E2bCall *call;
@@ -90,7 +89,8 @@ static bool report_failure(const Reply *reply, GError **error)
 
     if (fd_has_hung_up(call->client.hangup_fd))
         return false;
-    bool settled = sandbox_await_end(call->sandbox, wait_for(lost_contact ? DEATH_NOTICE_MS : 0));
+    bool settled =
+        sandbox_await_end(call->sandbox, wait_for(lost_contact ? BRIEF_DEATH_NOTICE_MS : 0));
     bool gone = settled || sandbox_has_ended(call->sandbox);
     if (http_exchange_can_respond(call->exchange) && gone) {
         g_clear_error(error);

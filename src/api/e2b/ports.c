@@ -8,8 +8,7 @@
 
 static void mask_host(HttpHead *head, const Sandbox *sandbox, uint16_t port)
 {
-    const char *mask =
-        json_to_string(field_get(field_get(sandbox->notes, "network"), "maskRequestHost"));
+    const char *mask = field_text(field_get(sandbox->notes, "network"), "maskRequestHost");
 
     if (!mask || !*mask)
         return;

@@ -2,7 +2,6 @@
 #include "sandbox/registry.h"
 
 #define BODY_SIZE_MAX (16 * MIB)
-#define RETRY_AFTER_SECONDS "1"
 
 json_t *e2b_read_json(const E2bCall *call, const char *const *fields, GError **error)
 {

@@ -14,7 +14,7 @@ static json_int_t cpu_count(const Sandbox *sandbox)
 
 const char *alias_of(const Sandbox *sandbox)
 {
-    return json_to_string(field_get(sandbox->notes, "alias")) ?: sandbox->grant->template;
+    return field_text(sandbox->notes, "alias") ?: sandbox->grant->template;
 }
 
 static json_t *describe(const Sandbox *sandbox)
@@ -186,7 +186,7 @@ static bool add_event(void *context, Cursor text, GError **error)
         return true;
 
     json_auto_t *event = json_parse_object(text, error);
-    int64_t time_ms = json_integer_value(field_get(event, "time"));
+    int64_t time_ms = field_number(event, "time");
     if (!event || time_ms < log->start_ms)
         return event != NULL;
 

@@ -6,11 +6,9 @@
 
 static json_t *describe(const json_t *secret)
 {
-    const char *name = json_to_string(field_get(secret, "name"));
-    g_autofree char *created =
-        units_format_time(json_integer_value(field_get(secret, "created_at")));
-    g_autofree char *updated =
-        units_format_time(json_integer_value(field_get(secret, "updated_at")));
+    const char *name = field_text(secret, "name");
+    g_autofree char *created = units_format_time(field_number(secret, "created_at"));
+    g_autofree char *updated = units_format_time(field_number(secret, "updated_at"));
 
     return json_pack("{sO ss sO sO ss ss sb so}", "secretID", field_get(secret, "id"), "name", name,
                      "currentVersion", field_get(secret, "version"), "metadata",
@@ -81,8 +79,8 @@ static bool serve_list(const E2bCall *call, GError **error)
     size_t index = 0;
 
     json_array_foreach(secrets, index, secret) {
-        PageEntry entry = {describe(secret), json_integer_value(field_get(secret, "created_at")),
-                           json_to_string(field_get(secret, "id"))};
+        PageEntry entry = {describe(secret), field_number(secret, "created_at"),
+                           field_text(secret, "id")};
         g_array_append_val(entries, entry);
     }
     return secrets && respond_with_page(call, entries, true, error);

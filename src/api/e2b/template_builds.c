@@ -101,7 +101,7 @@ static json_t *read_recipe(const E2bCall *call, GError **error)
 
     if (!body || !field_object(body, "fromImageRegistry", &login, error))
         return NULL;
-    if (login && g_strcmp0(json_to_string(field_get(login, "type")), "registry") != 0)
+    if (login && g_strcmp0(field_text(login, "type"), "registry") != 0)
         return fail_null(
             error, ERR_INVALID,
             "a cloud's own keys are not taken; give the registry's username and password");

@@ -29,8 +29,8 @@ json_t *describe_volume_mounts(const Sandbox *sandbox)
     size_t index = 0;
 
     json_array_foreach(sandbox->volumes, index, mount)
-        json_array_append_new(mounts, json_pack("{ss ss}", "name", volume_text(mount, "name"),
-                                                "path", volume_text(mount, "path")));
+        json_array_append_new(mounts, json_pack("{ss ss}", "name", field_text(mount, "name"),
+                                                "path", field_text(mount, "path")));
     return mounts;
 }
 
@@ -47,7 +47,7 @@ static bool respond_with_token(const E2bCall *call, int status, json_t *volume, 
 {
     json_auto_t *owned = volume;
     g_autofree char *token =
-        owned ? volume_token(call->service, &call->client, volume_text(owned, "volume_id"), error)
+        owned ? volume_token(call->service, &call->client, field_text(owned, "volume_id"), error)
               : NULL;
 
     if (!token)

@@ -20,7 +20,7 @@ static json_t *server_info(void)
 
 static json_t *initialize(const McpMessage *request)
 {
-    const char *asked = json_to_string(field_get(request->params, "protocolVersion")) ?: "";
+    const char *asked = field_text_or_empty(request->params, "protocolVersion");
 
     return json_pack("{ss s{s{}} so ss}", "protocolVersion",
                      g_strv_contains(HANDSHAKE_VERSIONS, asked) ? asked : HANDSHAKE_VERSIONS[0],

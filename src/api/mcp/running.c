@@ -98,8 +98,8 @@ static GString *describe_ending(const Outcome *outcome)
 
         g_string_append_printf(
             text, "\nRefused: a connection to %s (%s). Only the operator can allow it.",
-            json_to_string(field_get(refusal, "destination")) ?: "?",
-            json_to_string(field_get(refusal, "reason")) ?: "not allowed");
+            field_text(refusal, "destination") ?: "?",
+            field_text(refusal, "reason") ?: "not allowed");
     }
     return text;
 }

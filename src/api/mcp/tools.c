@@ -23,7 +23,7 @@ static json_t *describe(const char *name)
     size_t index = 0;
 
     json_array_foreach(all, index, description)
-        if (g_str_equal(json_to_string(field_get(description, "name")), name))
+        if (g_str_equal(field_text(description, "name"), name))
             return json_incref(description);
     return NULL;
 }
@@ -62,5 +62,5 @@ json_t *mcp_tools_call(const ToolCall *tool, const char *name)
 
 const char *tool_argument(const ToolCall *tool, const char *name)
 {
-    return json_to_string(field_get(tool->arguments, name));
+    return field_text(tool->arguments, name);
 }

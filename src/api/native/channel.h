@@ -4,8 +4,6 @@
 #include "api/native/native.h"
 #include "sandbox/task.h"
 
-#define STREAM_PROTOCOL "fumehood-stream/1"
-
 typedef struct Channel Channel;
 
 /* Checks the body's `files` and `stdin`, which it borrows. */

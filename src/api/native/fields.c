@@ -2,7 +2,6 @@
 
 #include "api/native/volumes.h"
 
-#define ENV_COUNT_MAX 4096
 #define OUTPUT_COUNT_MAX 1024
 #define GRANT_COUNT_MAX 1024
 #define COMMAND_SIZE_MAX (4 * MIB) /* twice what the kernel takes */

@@ -7,6 +7,8 @@
 MUST_CHECK json_t *call_read_json(const Call *call, const char *const *fields, GError **error);
 /* The same, where no body is as good as an empty object. */
 MUST_CHECK json_t *call_read_options(const Call *call, const char *const *fields, GError **error);
+/* The query, as an object of strings. */
+json_t *call_parameters(const Call *call);
 MUST_CHECK bool call_respond(const Call *call, int status, const json_t *body, GError **error);
 
 /* `id` is the path's variable part, if it has one. */

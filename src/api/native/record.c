@@ -10,17 +10,6 @@ typedef struct {
     GByteArray *batch;
 } Lines;
 
-static json_t *parameters_of(const Call *call)
-{
-    json_t *words = json_object();
-
-    for (guint i = 0; i < call->target->parameters->len; i++) {
-        const HttpParameter *each = &g_array_index(call->target->parameters, HttpParameter, i);
-        json_object_set_new(words, each->name, json_from_text(each->value));
-    }
-    return words;
-}
-
 /* The reply begins with the first batch, so that a refusal can still have its own status. */
 static bool flush_lines(Lines *lines, GError **error)
 {
@@ -57,7 +46,7 @@ static bool key_still_works(const Call *call, GError **error)
 
 bool serve_record(const Call *call, G_GNUC_UNUSED const char *id, GError **error)
 {
-    json_auto_t *words = parameters_of(call);
+    json_auto_t *words = call_parameters(call);
     g_autoptr(GByteArray) batch = g_byte_array_new();
     Lines lines = {call->exchange, batch};
     Wait wait = wait_or_hangup(wait_unbounded(), call->client.hangup_fd);
@@ -105,7 +94,7 @@ bool serve_record_key(const Call *call, G_GNUC_UNUSED const char *id, GError **e
 
 bool serve_record_report(const Call *call, G_GNUC_UNUSED const char *id, GError **error)
 {
-    json_auto_t *words = parameters_of(call);
+    json_auto_t *words = call_parameters(call);
     RecordFilter filter = {0};
 
     return record_filter_parse(words, &filter, error) &&

@@ -10,7 +10,6 @@
 #include "wire/mcp.h"
 
 #define BODY_SIZE_MAX (64 * MIB)
-#define RETRY_AFTER_SECONDS "1"
 
 typedef struct {
     const char *method;
@@ -80,6 +79,17 @@ static const Route ROUTES[] = {
     {"GET", {"v1", "record", "report"}, serve_record_report, {RECORD_SCOPE}},
     {"GET", {"metrics"}, serve_metrics},
 };
+
+json_t *call_parameters(const Call *call)
+{
+    json_t *words = json_object();
+
+    for (guint i = 0; i < call->target->parameters->len; i++) {
+        const HttpParameter *each = &g_array_index(call->target->parameters, HttpParameter, i);
+        json_object_set_new(words, each->name, json_from_text(each->value));
+    }
+    return words;
+}
 
 json_t *call_read_json(const Call *call, const char *const *fields, GError **error)
 {

@@ -50,7 +50,7 @@ static json_t *await_template(const Call *call, Build *build, const json_t *body
                               GError **error)
 {
     json_auto_t *state = follow(call, build, stream);
-    Ask owner = {.agent = json_to_string(field_get(body, "agent"))};
+    Ask owner = {.agent = field_text(body, "agent")};
 
     if (field_get(state, "error")) {
         fail_from_json(error, field_get(state, "error"));

@@ -139,7 +139,7 @@ static bool read_metadata(const HttpHead *request, json_t *metadata, GError **er
 
 static bool note_written(Upload *upload, const json_t *entry, GError **error)
 {
-    const char *path = json_to_string(field_get(entry, "path")) ?: "";
+    const char *path = field_text_or_empty(entry, "path");
     g_autofree char *name = g_path_get_basename(path);
     json_auto_t *written =
         json_pack("{ss ss ss sO*}", "name", name, "path", path, "type", "file", "metadata",

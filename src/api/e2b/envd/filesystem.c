@@ -8,14 +8,9 @@
 #define LISTING_PIECE_SIZE (256 * KIB)
 #define WATCH_FIELDS "path", "recursive", "includeEntry", "allowNetworkMounts"
 
-static const char *text_of(const json_t *object, const char *name)
-{
-    return json_to_string(field_get(object, name)) ?: "";
-}
-
 static int64_t number_of(const json_t *object, const char *name, int64_t max)
 {
-    json_int_t value = json_integer_value(field_get(object, name));
+    json_int_t value = field_number(object, name);
     return CLAMP(value, 0, max);
 }
 
@@ -33,7 +28,8 @@ static char *format_permissions(const char *type, int64_t mode)
 /* A link has its target's type, if it has a target. */
 static const char *file_type(const json_t *entry)
 {
-    const char *type = text_of(entry, field_get(entry, "target_type") ? "target_type" : "type");
+    const char *type =
+        field_text_or_empty(entry, field_get(entry, "target_type") ? "target_type" : "type");
 
     return g_str_equal(type, "directory") ? "FILE_TYPE_DIRECTORY"
            : g_str_equal(type, "symlink") ? "FILE_TYPE_SYMLINK"
@@ -42,10 +38,10 @@ static const char *file_type(const json_t *entry)
 
 static json_t *translate_entry(const json_t *entry)
 {
-    const char *type = text_of(entry, "type");
+    const char *type = field_text_or_empty(entry, "type");
     int64_t mode = number_of(entry, "mode", ALLPERMS) & ACCESSPERMS;
     bool is_link = g_str_equal(type, "symlink");
-    g_autofree char *name = g_path_get_basename(text_of(entry, "path"));
+    g_autofree char *name = g_path_get_basename(field_text_or_empty(entry, "path"));
     g_autofree char *size = units_format_count(number_of(entry, "size", INT64_MAX));
     g_autofree char *permissions = format_permissions(type, mode);
     g_autofree char *time =
@@ -55,20 +51,21 @@ static json_t *translate_entry(const json_t *entry)
     if (!field_string_map(entry, "metadata", GUEST_METADATA_SIZE_MAX, &metadata, NULL))
         metadata = NULL;
     return json_pack("{ss ss ss ss sI ss ss ss ss sb ss* sO*}", "name", name, "path",
-                     text_of(entry, "path"), "type", file_type(entry), "size", size, "mode",
-                     (json_int_t)mode, "permissions", permissions, "owner", text_of(entry, "owner"),
-                     "group", text_of(entry, "group"), "modifiedTime", time, "isSymlink", is_link,
-                     "symlinkTarget", is_link ? text_of(entry, "target") : NULL, "metadata",
-                     metadata);
+                     field_text_or_empty(entry, "path"), "type", file_type(entry), "size", size,
+                     "mode", (json_int_t)mode, "permissions", permissions, "owner",
+                     field_text_or_empty(entry, "owner"), "group",
+                     field_text_or_empty(entry, "group"), "modifiedTime", time, "isSymlink",
+                     is_link, "symlinkTarget",
+                     is_link ? field_text_or_empty(entry, "target") : NULL, "metadata", metadata);
 }
 
 static json_t *translate_event(const json_t *event)
 {
-    g_autofree char *change = g_ascii_strup(text_of(event, "change"), -1);
+    g_autofree char *change = g_ascii_strup(field_text_or_empty(event, "change"), -1);
     const json_t *entry = field_get(event, "entry");
 
-    return json_pack("{ss ss+ so*}", "name", text_of(event, "name"), "type", "EVENT_TYPE_", change,
-                     "entry", entry ? translate_entry(entry) : NULL);
+    return json_pack("{ss ss+ so*}", "name", field_text_or_empty(event, "name"), "type",
+                     "EVENT_TYPE_", change, "entry", entry ? translate_entry(entry) : NULL);
 }
 
 static const char *read_path(const Rpc *rpc, const char *name, GError **error)
@@ -198,7 +195,8 @@ static bool serve_create_watcher(Rpc *rpc, GError **error)
 
 static bool serve_get_watcher_events(Rpc *rpc, GError **error)
 {
-    json_auto_t *events = watcher_poll(&rpc->visit, text_of(rpc->request, "watcherId"), error);
+    json_auto_t *events =
+        watcher_poll(&rpc->visit, field_text_or_empty(rpc->request, "watcherId"), error);
 
     for (size_t i = 0; i < json_array_size(events); i++)
         json_array_set_new(events, i, translate_event(json_array_get(events, i)));
@@ -207,7 +205,7 @@ static bool serve_get_watcher_events(Rpc *rpc, GError **error)
 
 static bool serve_remove_watcher(Rpc *rpc, GError **error)
 {
-    return watcher_remove(&rpc->visit, text_of(rpc->request, "watcherId"), error) &&
+    return watcher_remove(&rpc->visit, field_text_or_empty(rpc->request, "watcherId"), error) &&
            rpc_send(rpc, json_object(), error);
 }
 

@@ -219,7 +219,7 @@ static bool serve_close_stdin(Rpc *rpc, GError **error)
 
 static bool serve_send_signal(Rpc *rpc, GError **error)
 {
-    const char *name = json_to_string(field_get(rpc->request, "signal")) ?: "";
+    const char *name = field_text_or_empty(rpc->request, "signal");
     int number = g_str_equal(name, "SIGNAL_SIGKILL")   ? SIGKILL
                  : g_str_equal(name, "SIGNAL_SIGTERM") ? SIGTERM
                                                        : 0;

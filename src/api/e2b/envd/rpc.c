@@ -7,7 +7,6 @@
 #define MESSAGE_SIZE_MAX (16 * MIB)
 #define KEEPALIVE_DEFAULT_SECONDS 90
 #define HEADER_NUMBER_MAX INT64_C(9999999999)
-#define DEATH_NOTICE_MS (3 * SECOND_MS)
 
 typedef struct {
     const char *code;
