@@ -22,6 +22,11 @@ static void print_help(const CliAction *actions, const char *command)
 
 int run_action(const CliAction *actions, int argc, char **argv)
 {
+    return run_action_with_help(actions, NULL, argc, argv);
+}
+
+int run_action_with_help(const CliAction *actions, const char *help, int argc, char **argv)
+{
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     const char *given = argc > 1 ? argv[1] : "";
     g_auto(Arguments) arguments = {0};
@@ -38,7 +43,10 @@ int run_action(const CliAction *actions, int argc, char **argv)
         return status < 0 ? exit_refused(error) : status;
     }
     if (g_str_equal(given, "--help") || g_str_equal(given, "-h")) {
-        print_help(actions, argv[0]);
+        if (help)
+            puts(help);
+        else
+            print_help(actions, argv[0]);
         return 0;
     }
     g_ptr_array_add(names, NULL);

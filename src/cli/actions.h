@@ -11,6 +11,8 @@ typedef struct {
 
 /* `actions` ends with an empty one. Returns the exit status. */
 int run_action(const CliAction *actions, int argc, char **argv);
+/* The same, where --help prints `help` in place of the list of actions. */
+int run_action_with_help(const CliAction *actions, const char *help, int argc, char **argv);
 
 /* The one operand, which is an id, between `prefix` and `suffix`. `lister` is the command that
  * shows such ids. */

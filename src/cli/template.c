@@ -1,9 +1,7 @@
 #include "cli/template.h"
 
-#include <stdio.h>
-
-#include "base/text.h"
 #include "base/units.h"
+#include "cli/actions.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/table.h"
@@ -59,69 +57,49 @@ static void add_rows(json_t *rows, const json_t *template)
     }
 }
 
-static bool list(const Arguments *arguments, GError **error)
+static int list(const Arguments *arguments, GError **error)
 {
     g_autofree char *target = template_target(arguments, "/v1/templates", NULL);
     json_auto_t *reply = client_call("GET", target, NULL, error), *rows = json_array();
     const json_t *templates = field_get(reply, "templates");
 
     if (!reply)
-        return false;
+        return -1;
     for (size_t i = 0; i < json_array_size(templates); i++)
         add_rows(rows, json_array_get(templates, i));
     if (argument(arguments, "--json"))
         print_json(reply);
     else
         print_table(COLUMNS, rows);
-    return true;
+    return 0;
 }
 
-static bool remove_each(const Arguments *arguments, GError **error)
+static int remove_each(const Arguments *arguments, GError **error)
 {
     if (arguments->operands->len == 0 || arguments->rest)
-        return fail(error, ERR_INVALID, "template remove needs a NAME; template list shows them");
+        return fail_fd(error, ERR_INVALID,
+                       "template remove needs a NAME; template list shows them");
     for (guint i = 0; i < arguments->operands->len; i++) {
         g_autofree char *target =
             template_target(arguments, "/v1/templates", arguments->operands->pdata[i]);
         json_auto_t *reply = client_call("DELETE", target, NULL, error);
 
         if (!reply)
-            return false;
+            return -1;
     }
-    return true;
+    return 0;
 }
-
-static const struct {
-    const char *name;
-    const Usage *usage;
-    bool (*run)(const Arguments *arguments, GError **error);
-} ACTIONS[] = {
-    {"build", &TEMPLATE_BUILD_USAGE, template_build},
-    {"list", &LIST_USAGE, list},
-    {"remove", &REMOVE_USAGE, remove_each},
-};
 
 int template_command(int argc, char **argv)
 {
-    const char *names[G_N_ELEMENTS(ACTIONS) + 1] = {NULL}, *given = argc > 1 ? argv[1] : "";
-    g_auto(Arguments) arguments = {0};
-    g_autoptr(GError) error = NULL;
+    static const CliAction ACTIONS[] = {{&TEMPLATE_BUILD_USAGE, template_build},
+                                        {&LIST_USAGE, list},
+                                        {&REMOVE_USAGE, remove_each},
+                                        {0}};
 
-    for (size_t i = 0; i < G_N_ELEMENTS(ACTIONS); i++) {
-        names[i] = ACTIONS[i].name;
-        if (g_str_equal(given, names[i]))
-            return arguments_parse_action(&arguments, ACTIONS[i].usage, argc, argv, &error) &&
-                           ACTIONS[i].run(&arguments, &error)
-                       ? 0
-                       : exit_refused(error);
-    }
-    if (g_str_equal(given, "--help") || g_str_equal(given, "-h")) {
-        puts("Usage: fumehood template build|list|remove [OPTIONS]\n\n"
-             "Builds, lists and removes templates. Each action has its own --help.");
-        return 0;
-    }
-
-    g_autofree char *suggestion = text_suggest(given, names);
-    log_line("template needs an action%s", suggestion);
-    return EXIT_REFUSED;
+    return run_action_with_help(
+        ACTIONS,
+        "Usage: fumehood template build|list|remove [OPTIONS]\n\n"
+        "Builds, lists and removes templates. Each action has its own --help.",
+        argc, argv);
 }

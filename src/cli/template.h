@@ -7,4 +7,4 @@
 char *template_target(const Arguments *arguments, const char *path, const char *name);
 
 extern const Usage TEMPLATE_BUILD_USAGE;
-MUST_CHECK bool template_build(const Arguments *arguments, GError **error);
+int template_build(const Arguments *arguments, GError **error);

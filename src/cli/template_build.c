@@ -196,17 +196,17 @@ static json_t *follow(Stream *stream, GError **error)
     }
 }
 
-bool template_build(const Arguments *arguments, GError **error)
+int template_build(const Arguments *arguments, GError **error)
 {
     json_auto_t *request = make_request(arguments, error);
     g_autoptr(Stream) stream = request ? client_upgrade("/v1/templates", request, error) : NULL;
     json_auto_t *template = stream ? follow(stream, error) : NULL;
 
     if (!template)
-        return false;
+        return -1;
     if (argument(arguments, "--json"))
         print_json(template);
     else
         log_line("built; use it with --template %s", (char *)arguments->operands->pdata[0]);
-    return true;
+    return 0;
 }

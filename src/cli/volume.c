@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/actions.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/table.h"
@@ -25,6 +26,23 @@ static const Option REMOVE_OPTIONS[] = {
     {"--user", "NAME", "The person it acts for"},
     {0},
 };
+
+static const Usage CREATE = {"volume create",
+                             "[OPTIONS] NAME",
+                             "Makes an empty volume, and prints its id.",
+                             {CREATE_OPTIONS, OPTIONS},
+                             true};
+static const Usage LIST = {"volume list", "[OPTIONS]", "Lists volumes.", {OPTIONS}};
+static const Usage SHOW = {"volume show",
+                           "[OPTIONS] NAME|ID",
+                           "Shows a volume, with the room left in it.",
+                           {OPTIONS},
+                           true};
+static const Usage REMOVE = {"volume remove",
+                             "[OPTIONS] NAME|ID",
+                             "Removes a volume and all its files.",
+                             {REMOVE_OPTIONS},
+                             true};
 
 static bool add_volume(json_t *volumes, const char *text, GError **error)
 {
@@ -87,7 +105,7 @@ static json_t *row_of(const json_t *volume)
         "SANDBOXES", "mounts"                                                                      \
     }
 
-static bool create(const Arguments *arguments, GError **error)
+static int create(const Arguments *arguments, GError **error)
 {
     const char *name = only_operand(arguments, error);
     json_auto_t *request = json_object(), *volume = NULL;
@@ -96,17 +114,17 @@ static bool create(const Arguments *arguments, GError **error)
         !arguments_copy(arguments, (const char *[]){"size", "inodes", "agent", "user", NULL},
                         request, error) ||
         !(volume = client_call("POST", "/v1/volumes", request, error)))
-        return false;
+        return -1;
 
     g_autofree char *id = text_for_terminal(json_to_cursor(field_get(volume, "volume_id")));
     if (argument(arguments, "--json"))
         print_json(volume);
     else
         puts(id);
-    return true;
+    return 0;
 }
 
-static bool list(const Arguments *arguments, GError **error)
+static int list(const Arguments *arguments, GError **error)
 {
     static const Column COLUMNS[] = {COMMON_COLUMNS, {"CREATED", "created_at"}, {0}};
     g_autofree char *target = template_target(arguments, "/v1/volumes", NULL);
@@ -114,14 +132,14 @@ static bool list(const Arguments *arguments, GError **error)
     const json_t *volumes = field_get(reply, "volumes");
 
     if (!reply)
-        return false;
+        return -1;
     for (size_t i = 0; i < json_array_size(volumes); i++)
         json_array_append_new(rows, row_of(json_array_get(volumes, i)));
     if (argument(arguments, "--json"))
         print_json(reply);
     else
         print_table(COLUMNS, rows);
-    return true;
+    return 0;
 }
 
 static json_t *call_about(const char *method, const Arguments *arguments, GError **error)
@@ -132,7 +150,7 @@ static json_t *call_about(const char *method, const Arguments *arguments, GError
     return target ? client_call(method, target, NULL, error) : NULL;
 }
 
-static bool show(const Arguments *arguments, GError **error)
+static int show(const Arguments *arguments, GError **error)
 {
     static const Column COLUMNS[] = {
         COMMON_COLUMNS, {"FREE", "free"}, {"FREE INODES", "free_inodes"}, {0}};
@@ -143,61 +161,23 @@ static bool show(const Arguments *arguments, GError **error)
         print_json(volume);
     else if (volume)
         print_table(COLUMNS, rows);
-    return volume != NULL;
+    return volume ? 0 : -1;
 }
 
-static bool remove_one(const Arguments *arguments, GError **error)
+static int remove_one(const Arguments *arguments, GError **error)
 {
     json_auto_t *reply = call_about("DELETE", arguments, error);
-    return reply != NULL;
+    return reply ? 0 : -1;
 }
-
-static const struct {
-    Usage usage;
-    bool (*run)(const Arguments *arguments, GError **error);
-} ACTIONS[] = {
-    {{"volume create",
-      "[OPTIONS] NAME",
-      "Makes an empty volume, and prints its id.",
-      {CREATE_OPTIONS, OPTIONS},
-      true},
-     create},
-    {{"volume list", "[OPTIONS]", "Lists volumes.", {OPTIONS}}, list},
-    {{"volume show",
-      "[OPTIONS] NAME|ID",
-      "Shows a volume, with the room left in it.",
-      {OPTIONS},
-      true},
-     show},
-    {{"volume remove",
-      "[OPTIONS] NAME|ID",
-      "Removes a volume and all its files.",
-      {REMOVE_OPTIONS},
-      true},
-     remove_one},
-};
 
 int volume_command(int argc, char **argv)
 {
-    const char *names[G_N_ELEMENTS(ACTIONS) + 1] = {NULL}, *given = argc > 1 ? argv[1] : "";
-    g_auto(Arguments) arguments = {0};
-    g_autoptr(GError) error = NULL;
+    static const CliAction ACTIONS[] = {
+        {&CREATE, create}, {&LIST, list}, {&SHOW, show}, {&REMOVE, remove_one}, {0}};
 
-    for (size_t i = 0; i < G_N_ELEMENTS(ACTIONS); i++) {
-        names[i] = strchr(ACTIONS[i].usage.name, ' ') + 1;
-        if (g_str_equal(given, names[i]))
-            return arguments_parse_action(&arguments, &ACTIONS[i].usage, argc, argv, &error) &&
-                           ACTIONS[i].run(&arguments, &error)
-                       ? 0
-                       : exit_refused(error);
-    }
-    if (g_str_equal(given, "--help") || g_str_equal(given, "-h")) {
-        puts("Usage: fumehood volume create|list|show|remove [OPTIONS]\n\n"
-             "Volumes keep files beyond a sandbox's end. Each action has its own --help.");
-        return 0;
-    }
-
-    g_autofree char *suggestion = text_suggest(given, names);
-    log_line("volume needs an action%s", suggestion);
-    return EXIT_REFUSED;
+    return run_action_with_help(
+        ACTIONS,
+        "Usage: fumehood volume create|list|show|remove [OPTIONS]\n\n"
+        "Volumes keep files beyond a sandbox's end. Each action has its own --help.",
+        argc, argv);
 }
