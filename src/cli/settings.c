@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "cli/client.h"
+#include "host/identity.h"
 #include "wire/launch.h"
 
 #define DEFAULT_CONFIG "/etc/fumehood/config.yaml"

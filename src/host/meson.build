@@ -1,3 +1,4 @@
 host = declare_dependency(
-  link_with: static_library('host', 'firecracker.c', 'probe.c', dependencies: [policy, template, wire]),
+  link_with: static_library('host', 'firecracker.c', 'identity.c', 'probe.c',
+                            dependencies: [policy, template, wire]),
   dependencies: [policy, template, wire])

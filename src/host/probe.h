@@ -44,8 +44,3 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HostProbe, host_probe_free)
 
 /* Why this host cannot run a boundary, and the mend; NULL if it can. */
 char *host_lacks(const HostProbe *host, Boundary boundary);
-/* A hash of all that a microVM's snapshot depends on, its template and shape aside. Where
- * Firecracker is to be used, its name comes first. */
-char *host_vm_identity(const HostProbe *host);
-/* Adds a program's identity to a hash, without reading it all. */
-void checksum_add_file_identity(GChecksum *checksum, const char *path);

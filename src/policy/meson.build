@@ -24,7 +24,7 @@ policy_sources = files(
   'egress_rule.c',
   'labels.c',
   'pattern.c',
-    'prices.c',
+  'prices.c',
   'read_egress.c',
   'read_rights.c',
   'read_secrets.c',

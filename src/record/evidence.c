@@ -2,14 +2,8 @@
 
 #include <inttypes.h>
 
-#include "base/text.h"
 #include "record/attribute.h"
 #include "record/event.h"
-
-#define ROWS_MAX 200
-#define VALUE_SIZE_MAX 600
-#define CELL_SIZE_MAX 2400
-#define MORE "\n[and more, in the event]"
 
 Evidence evidence_new(void)
 {
@@ -32,88 +26,16 @@ int64_t evidence_total(const Evidence *evidence, const char *name)
     return json_integer_value(json_object_get(evidence->totals, name));
 }
 
-static void add_to(json_t *object, const char *name, int64_t amount)
-{
-    int64_t before = json_integer_value(json_object_get(object, name));
-
-    json_object_set_new(object, name, json_integer(before + CLAMP(amount, 0, INT64_MAX - before)));
-}
-
-/* Adds a line to a cell, cut short and with nothing invisible in it but line breaks. */
-static void put_bytes(json_t *row, const char *column, const char *label, Cursor bytes)
-{
-    g_autoptr(GString) cell = g_string_new(json_string_value(json_object_get(row, column)));
-    Cursor kept = cursor_take_at_most(&bytes, VALUE_SIZE_MAX);
-
-    if (cursor_is_empty(&kept) || (cell->len > CELL_SIZE_MAX && g_str_has_suffix(cell->str, MORE)))
-        return;
-    if (cell->len > CELL_SIZE_MAX) {
-        json_object_set_new(row, column, json_sprintf("%s" MORE, cell->str));
-        return;
-    }
-    do {
-        g_autofree char *line = text_for_terminal(cursor_take_field(&kept, "\n"));
-        g_string_append_printf(cell, "%s%s%s", cell->len ? "\n" : "", label, line);
-        label = "";
-    } while (!cursor_is_empty(&kept));
-    if (!cursor_is_empty(&bytes))
-        g_string_append_printf(cell, " [%zu more bytes]", bytes.size);
-    json_object_set_new(row, column, json_string(cell->str));
-}
-
-static void put_text(json_t *row, const char *column, const char *text)
-{
-    put_bytes(row, column, "", cursor_from_string(text));
-}
-
-/* An array gets a line for each item. */
-static void put_value(json_t *row, const char *column, const char *label, const json_t *value)
-{
-    json_t *item = NULL;
-    size_t index = 0;
-
-    json_array_foreach(value, index, item)
-        put_value(row, column, label, item);
-    if (!value || json_is_array(value))
-        return;
-
-    g_autofree char *text = json_is_string(value) ? NULL : json_to_text(value);
-    put_bytes(row, column, label, text ? cursor_from_string(text) : json_to_cursor(value));
-}
-
-#define PUT(column, label, path) put_value(row, column, label, attribute(event, path))
+#define PUT(column, label, path) row_put_value(row, column, label, attribute(event, path))
 
 static int64_t times(const json_t *event)
 {
     return MAX(attribute_number(event, "count"), 1);
 }
 
-/* Consumes `key`. */
-static char *row_name(json_t *key)
-{
-    g_autofree char *text = json_to_text(key);
-
-    json_decref(key);
-    return g_compute_checksum_for_string(G_CHECKSUM_SHA256, text ?: "", -1);
-}
-
-/* The row for `key`, which is consumed, or NULL if the table is full. A new one is empty. */
 static json_t *row_for(Evidence *evidence, TableKind kind, json_t *key)
 {
-    Table *table = &evidence->tables[kind];
-    g_autofree char *name = row_name(key);
-
-    if (!json_object_get(table->rows, name) && json_object_size(table->rows) < ROWS_MAX)
-        json_object_set_new(table->rows, name, json_object());
-
-    json_t *row = json_object_get(table->rows, name);
-    table->left_out += !row;
-    return row;
-}
-
-static bool is_new(const json_t *row)
-{
-    return row && json_object_size(row) == 0;
+    return table_row(&evidence->tables[kind], key);
 }
 
 static void put_when(json_t *row, const json_t *event)
@@ -123,7 +45,7 @@ static void put_when(json_t *row, const json_t *event)
         g_strdup_printf("#%" PRId64 "\n%.19s", attribute_number(event, "metadata.sequence"),
                         g_strdelimit(time, "T", ' '));
 
-    put_text(row, "Event", text);
+    row_put_text(row, "Event", text);
 }
 
 static void put_who(json_t *row, const json_t *event)
@@ -163,7 +85,7 @@ static void put_limits(json_t *row, const json_t *limits)
                                             json_number_value(field_get(limits, "timeout")));
 
     if (limits)
-        put_text(row, "Limits", text);
+        row_put_text(row, "Limits", text);
 }
 
 static void add_grant(Evidence *evidence, const json_t *event)
@@ -173,18 +95,18 @@ static void add_grant(Evidence *evidence, const json_t *event)
                           json_pack("[O?O?O?O?]", attribute(event, "actor.app_name"), egress,
                                     field_get(details, "secrets"), field_get(details, "rule")));
 
-    if (is_new(row)) {
+    if (row_is_new(row)) {
         put_when(row, event);
         PUT("Agent", "", "actor.app_name");
         PUT("Policy entry", "", "unmapped.details.rule");
         PUT("Credentials", "", "unmapped.details.secrets");
         for (size_t i = 0; i < json_array_size(egress); i++)
-            put_value(row, "May reach", "", field_get(json_array_get(egress, i), "reach"));
+            row_put_value(row, "May reach", "", field_get(json_array_get(egress, i), "reach"));
         PUT("May reach", "except ", "unmapped.details.deny");
         if (json_array_size(egress) == 0)
-            put_text(row, "May reach", egress ? "nothing" : "not in this event");
+            row_put_text(row, "May reach", egress ? "nothing" : "not in this event");
     }
-    add_to(row, "Grants", 1);
+    row_add(row, "Grants", 1);
 }
 
 /* Until evidence_add_tests finds a test of it. */
@@ -193,13 +115,13 @@ static void add_untested(Evidence *evidence, const json_t *event)
     g_autofree char *subject = self_test_subject(event);
     json_t *row = row_for(evidence, TABLE_UNTESTED, json_from_text(subject));
 
-    if (is_new(row)) {
+    if (row_is_new(row)) {
         put_when(row, event);
         PUT("Agent", "", "actor.app_name");
         PUT("Boundary", "", "unmapped.details.boundary");
         PUT("Template", "", "unmapped.details.template");
     }
-    add_to(row, "Started", 1);
+    row_add(row, "Started", 1);
 }
 
 static void add_sandbox(Evidence *evidence, const json_t *event, const char *code)
@@ -213,16 +135,16 @@ static void add_sandbox(Evidence *evidence, const json_t *event, const char *cod
         row_for(evidence, TABLE_SANDBOXES, json_pack("[O?]", attribute(event, "device.uid")));
 
     table->left_out = MIN(table->left_out, left_out);
-    if (is_new(sum))
-        put_value(sum, "Boundary", "", boundary);
-    add_to(sum, "Started", starts);
-    add_to(sum, "Events", 1);
-    add_to(evidence->totals, "sandboxes", starts);
-    if (is_new(row)) {
+    if (row_is_new(sum))
+        row_put_value(sum, "Boundary", "", boundary);
+    row_add(sum, "Started", starts);
+    row_add(sum, "Events", 1);
+    row_add(evidence->totals, "sandboxes", starts);
+    if (row_is_new(row)) {
         put_when(row, event);
         put_who(row, event);
         PUT("Sandbox", "", "device.uid");
-        put_value(row, "Boundary", "", boundary);
+        row_put_value(row, "Boundary", "", boundary);
     }
     if (row && starts) {
         PUT("Boundary", "origin ", "unmapped.details.origin");
@@ -252,19 +174,19 @@ static void add_traffic(Evidence *evidence, const json_t *event, const char *cod
                           attribute(event, "actor.app_name")));
     int64_t attempts = g_str_has_suffix(code, ".end") ? 0 : times(event);
 
-    add_to(evidence->totals, refused ? "blocked" : "allowed", attempts);
-    if (is_new(row)) {
+    row_add(evidence->totals, refused ? "blocked" : "allowed", attempts);
+    if (row_is_new(row)) {
         put_when(row, event);
         PUT("Agent", "", "actor.app_name");
-        put_value(row, "Destination", "", host);
-        put_value(row, "How", "", how);
-        put_value(row, "How", "port ", port);
+        row_put_value(row, "Destination", "", host);
+        row_put_value(row, "How", "", how);
+        row_put_value(row, "How", "port ", port);
         PUT("Rule", "", "firewall_rule.name");
         PUT("Rule", "with credential ", "unmapped.secrets");
         PUT("Reason", "", "status_detail");
     }
-    add_to(row, "Times", attempts);
-    add_to(row, "Bytes out", attribute_number(event, "traffic.bytes_out"));
+    row_add(row, "Times", attempts);
+    row_add(row, "Bytes out", attribute_number(event, "traffic.bytes_out"));
 }
 
 static void add_command(Evidence *evidence, const json_t *event, bool starts)
@@ -276,8 +198,8 @@ static void add_command(Evidence *evidence, const json_t *event, bool starts)
         json_pack("[O?O?]", attribute(event, "device.uid"), attribute(event, "process.uid")));
 
     table->left_out = MIN(table->left_out, left_out);
-    add_to(evidence->totals, "commands", starts);
-    if (is_new(row)) {
+    row_add(evidence->totals, "commands", starts);
+    if (row_is_new(row)) {
         put_when(row, event);
         PUT("Sandbox", "", "device.uid");
     }
@@ -294,21 +216,21 @@ static void add_file(Evidence *evidence, const json_t *event, bool outgoing, boo
 {
     json_t *row = new_row(evidence, TABLE_FILES, event);
 
-    add_to(evidence->totals, refused ? "withheld" : outgoing ? "files_out" : "files_in", 1);
+    row_add(evidence->totals, refused ? "withheld" : outgoing ? "files_out" : "files_in", 1);
     if (!row)
         return;
-    put_text(row, "Way", refused ? "withheld" : outgoing ? "out" : "in");
+    row_put_text(row, "Way", refused ? "withheld" : outgoing ? "out" : "in");
     PUT("File", "", "file.path");
     PUT("File", "", "status_detail");
     PUT("SHA-256", "", "file.hashes.value");
-    add_to(row, "Bytes", attribute_number(event, "file.size"));
+    row_add(row, "Bytes", attribute_number(event, "file.size"));
 }
 
 static void add_plain(Evidence *evidence, TableKind kind, const char *total, const json_t *event)
 {
     json_t *row = new_row(evidence, kind, event);
 
-    add_to(evidence->totals, total, times(event));
+    row_add(evidence->totals, total, times(event));
     if (!row)
         return;
     put_who(row, event);
@@ -324,15 +246,15 @@ static void add_refusal(Evidence *evidence, const json_t *event)
                           json_pack("[O?O?O?]", attribute(event, "metadata.event_code"),
                                     attribute(event, "actor"), attribute(event, "status_detail")));
 
-    add_to(evidence->totals, "refusals", times(event));
-    if (is_new(row)) {
+    row_add(evidence->totals, "refusals", times(event));
+    if (row_is_new(row)) {
         put_when(row, event);
         put_who(row, event);
         PUT("Request", "", "metadata.event_code");
         PUT("Request", "", "unmapped.details");
         PUT("Reason", "", "status_detail");
     }
-    add_to(row, "Times", times(event));
+    row_add(row, "Times", times(event));
 }
 
 static void add_to_sums(Evidence *evidence, const json_t *event, bool refused)
@@ -346,24 +268,24 @@ static void add_to_sums(Evidence *evidence, const json_t *event, bool refused)
 
     evidence->first_ms = MIN(evidence->first_ms ?: time_ms, time_ms);
     evidence->last_ms = MAX(evidence->last_ms, time_ms);
-    add_to(evidence->totals, "events", 1);
-    add_to(evidence->totals, "guest_events",
-           g_str_equal(attribute_word(event, "unmapped.observer"), "guest"));
-    add_to(evidence->totals, "claimed_events",
-           g_str_equal(attribute_word(event, "unmapped.user_source"), "claimed"));
-    if (is_new(row)) {
+    row_add(evidence->totals, "events", 1);
+    row_add(evidence->totals, "guest_events",
+            g_str_equal(attribute_word(event, "unmapped.observer"), "guest"));
+    row_add(evidence->totals, "claimed_events",
+            g_str_equal(attribute_word(event, "unmapped.user_source"), "claimed"));
+    if (row_is_new(row)) {
         PUT("Kind", "", "metadata.event_code");
         PUT("Seen by", "", "unmapped.observer");
     }
-    add_to(row, "Events", 1);
-    add_to(row, "Refused", refused);
+    row_add(row, "Events", 1);
+    row_add(row, "Refused", refused);
 
     row = policy ? row_for(evidence, TABLE_POLICIES, json_pack("[O]", policy)) : NULL;
-    if (is_new(row)) {
+    if (row_is_new(row)) {
         put_when(row, event);
-        put_value(row, "SHA-256 of the configuration", "", policy);
+        row_put_value(row, "SHA-256 of the configuration", "", policy);
     }
-    add_to(row, "Events", 1);
+    row_add(row, "Events", 1);
 }
 
 static bool is_oversight(const char *code)
@@ -392,39 +314,39 @@ static void describe_test(json_t *row, const json_t *event, const char *change)
     PUT("Tested", "user ", "unmapped.details.user");
     PUT("Tested", "", "unmapped.details.boundary");
     PUT("Tested", "template ", "unmapped.details.template");
-    put_text(row, "Result", counts);
+    row_put_text(row, "Result", counts);
     if (!json_is_true(field_get(details, "complete")))
-        put_text(row, "Result", "only some of the probes");
+        row_put_text(row, "Result", "only some of the probes");
     if (json_is_true(field_get(details, "with_agent")))
-        put_text(row, "Result", "with the operator's own agent");
+        row_put_text(row, "Result", "with the operator's own agent");
     PUT("Result", "BREACH ", "unmapped.details.breaches");
-    put_text(row, "Standing", *change ? standing : "current");
+    row_put_text(row, "Standing", *change ? standing : "current");
     PUT("SHA-256", "policy ", "unmapped.details.policy_sha256");
     PUT("SHA-256", "template ", "unmapped.details.template_digest");
     json_array_foreach(field_get(details, "fingerprints"), index, file) {
-        put_value(row, "SHA-256", "file ", field_get(file, "file"));
-        put_value(row, "SHA-256", "", field_get(file, "sha256"));
+        row_put_value(row, "SHA-256", "file ", field_get(file, "file"));
+        row_put_value(row, "SHA-256", "", field_get(file, "sha256"));
     }
 }
 
 void evidence_add_tests(Evidence *evidence, const SelfTests *tests)
 {
-    json_t *untested = evidence->tables[TABLE_UNTESTED].rows, *event = NULL;
+    Table *untested = &evidence->tables[TABLE_UNTESTED];
+    json_t *event = NULL;
     const char *subject = NULL;
 
     json_object_foreach(tests->tests, subject, event) {
-        g_autofree char *name = row_name(json_string(subject));
         json_t *row = row_for(evidence, TABLE_TESTS, json_string(subject));
         const char *change = self_test_change(tests, event);
 
-        json_object_del(untested, name);
-        add_to(evidence->totals, "tests", 1);
-        add_to(evidence->totals, "stale_tests", *change != '\0');
-        add_to(evidence->totals, "breaches", attribute_number(event, "unmapped.details.failed"));
+        table_remove_row(untested, json_string(subject));
+        row_add(evidence->totals, "tests", 1);
+        row_add(evidence->totals, "stale_tests", *change != '\0');
+        row_add(evidence->totals, "breaches", attribute_number(event, "unmapped.details.failed"));
         if (row)
             describe_test(row, event, change);
     }
-    add_to(evidence->totals, "untested", (int64_t)json_object_size(untested));
+    row_add(evidence->totals, "untested", (int64_t)json_object_size(untested->rows));
 }
 
 void evidence_add(Evidence *evidence, const json_t *event)
@@ -454,5 +376,5 @@ void evidence_add(Evidence *evidence, const json_t *event)
     else if (class != CLASS_API)
         add_plain(evidence, TABLE_STEPS, "steps", event);
     else if (g_str_has_prefix(code, "secret."))
-        add_to(evidence->totals, "credential_events", 1);
+        row_add(evidence->totals, "credential_events", 1);
 }

@@ -3,6 +3,7 @@
 
 #include "record/record.h"
 #include "record/self_test.h"
+#include "record/table.h"
 
 typedef enum {
     TABLE_BOUNDARIES,
@@ -21,12 +22,6 @@ typedef enum {
     TABLE_UNTESTED,
     TABLE_COUNT,
 } TableKind;
-
-typedef struct {
-    /* From a key to a row: an object from a column's heading to text, or to a number. */
-    json_t *rows;
-    int64_t left_out; /* events for which there was no room */
-} Table;
 
 typedef struct {
     Table tables[TABLE_COUNT];

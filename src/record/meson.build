@@ -18,6 +18,7 @@ record_sources = files(
   'signer.c',
   'spare_room.c',
   'steps.c',
+  'table.c',
   'tail.c',
   'traffic.c',
   'upkeep.c',
