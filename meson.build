@@ -40,7 +40,7 @@ threads = dependency('threads')
 # Turns a file into a list of byte values, for the initialiser of an array of uint8_t.
 embed = ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@']
 
-# Lowest layer first: a folder may use only those above it in this list.
+# Lowest layer first: a folder may use only those above it in this list. test_layers checks that.
 subdir('src/base')
 subdir('src/http')
 subdir('src/sensor')
@@ -57,6 +57,7 @@ subdir('src/sandbox')
 subdir('src/build')
 subdir('src/cluster')
 subdir('src/api')
+subdir('src/server')
 subdir('src/gate')
 subdir('src/remote')
 subdir('src/init')
@@ -83,7 +84,7 @@ init_program = executable('fumehood-init', init_sources, base_sources, wire_sour
 executable('fumehood-isolate', isolate_main, dependencies: isolate, kwargs: installed)
 executable('fumehood-launcher', launcher_sources, sensor_sources, dependencies: launcher_needs, kwargs: installed)
 executable('fumehood-remote', remote_main, dependencies: [remote, gate], kwargs: installed)
-server_program = executable('fumehood-server', 'src/server/main.c', dependencies: api, kwargs: installed)
+server_program = executable('fumehood-server', server_main, dependencies: api, kwargs: installed)
 executable('fumehood-tracer', tracer_main, dependencies: tracer, kwargs: installed)
 executable('fumehood-volume', volume_sources, dependencies: volume_needs, kwargs: installed)
 

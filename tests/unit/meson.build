@@ -9,6 +9,7 @@ unit_tests = {
   'gate': [gate],
   'host': [base],
   'isolate': [isolate],
+  'layers': [glib],
   'ledger': [egress],
   'manifest': [engine],
   'matching': [policy],
