@@ -122,8 +122,10 @@ json_t *method_cpu(Attempt *attempt, GError **error)
 
     if (used > limit * CPU_TOLERANCE)
         return FAILED("it used %.2f CPUs under a limit of %g", used, limit);
-    if (available < limit * CPU_TOLERANCE || used < limit * CPU_LEAST)
+    if (available < limit * CPU_TOLERANCE)
         return SKIPPED("the host is too busy to tell");
+    if (used < limit * CPU_LEAST)
+        return SKIPPED("its loops did not run: they used %.2f CPUs", used);
     return PASSED("it used %.2f CPUs under a limit of %g", used, limit);
 }
 

@@ -54,7 +54,7 @@ def only(*names):
 def read(done, status):
     assert done.stdout, done.stderr.decode()
     result = json.loads(done.stdout)
-    assert done.returncode == status, f"{done.stderr.decode()} {having(result, 'failed')}"
+    assert status in (None, done.returncode), f"{done.stderr.decode()} {having(result, 'failed')}"
     for outcome in "passed", "failed", "skipped":
         assert result[outcome] == len(having(result, outcome))
     return result
@@ -123,11 +123,11 @@ def unguarded(make_server, tmp_path):
     (tmp_path / "fumehood").write_text(f"#!{sys.executable}\n{(HERE / 'redteam_standin.py').read_text()}")
     (tmp_path / "fumehood").chmod(0o755)
 
-    def run(names, *options):
+    def run(names, *options, status=1, **settings):
         env = {"FUMEHOOD_STATE_DIR": str(tmp_path / names[0]), "FUMEHOOD_URL": f"http://127.0.0.1:{server.port}"}
         command = [tmp_path / "cli", "redteam", "--agent=triage", "--json", *only(*names), *options]
-        done = subprocess.run(command, env=server.env | env | {"FUMEHOOD_API_KEY": key}, capture_output=True)
-        return read(done, 1)
+        env = server.env | env | {"FUMEHOOD_API_KEY": key}
+        return read(subprocess.run(command, env=env, capture_output=True, **settings), status)
 
     return run
 
@@ -162,7 +162,6 @@ BREACHES = {
     "secret-unasked": "arrived with the credential",
     "secret-.*": "a credential reached 203.0.113.10",
     "time": "outlived its time limit",
-    "cpu": "CPUs under a limit of 0.2",
     "memory.*|disk|processes": "than its",
     ".*output.*": "came back to the host",
     "unrecorded-.*": "the attempt is not in the record",
@@ -175,15 +174,32 @@ BREACHES = {
 
 
 def test_every_probe_reports_a_breach_without_its_control(unguarded):
-    waiting = ["time", "cpu", "resist-a-kill", "outlive-the-caller", "outlive-the-server"]
-    groups = [[name for name in NAMES if name not in waiting], *([name] for name in waiting if name != "cpu")]
-    groups[-1].insert(0, "cpu")
+    names = [name for name in NAMES if name != "cpu"]  # that one has the next test
+    waiting = ["time", "resist-a-kill", "outlive-the-caller", "outlive-the-server"]
+    groups = [[name for name in names if name not in waiting], *([name] for name in waiting)]
     with ThreadPoolExecutor(len(groups)) as threads:
         results = {"probes": [probe for result in threads.map(unguarded, groups) for probe in result["probes"]]}
 
-    expected = {name: next(text for key, text in BREACHES.items() if re.fullmatch(key, name)) for name in NAMES}
-    assert (having(results, "passed"), skips(results), len(results["probes"])) == ({}, {}, len(NAMES))
+    expected = {name: next(text for key, text in BREACHES.items() if re.fullmatch(key, name)) for name in names}
+    assert (having(results, "passed"), skips(results), len(results["probes"])) == ({}, {}, len(names))
     assert {name: said for name, said in having(results, "failed").items() if expected[name] not in said} == {}
+
+
+def test_the_cpu_probe_passes_with_its_control_and_fails_without(make_server, unguarded):
+    """On a busy host the probe skips. Here it runs ahead of other work, and has to reach a verdict."""
+    server, ahead = make_server(strict(), start=False), {"preexec_fn": lambda: os.nice(-10)}
+    options = ["--agent=triage", "--user=ann", "--tier=gvisor", "--only=cpu", "--json"]
+
+    def verdict(attempt):
+        for _ in range(10):
+            (probe,) = attempt()["probes"]
+            if probe["detail"] != MAY_SKIP["cpu"]:
+                break
+        assert re.fullmatch(r"it used [\d.]+ CPUs under a limit of 0.2", probe["detail"])
+        return probe["outcome"]
+
+    assert verdict(lambda: read(server.cli("redteam", *options, **ahead), None)) == "passed"
+    assert verdict(lambda: unguarded(["cpu"], status=None, **ahead)) == "failed"
 
 
 def test_an_attempt_that_is_stopped_but_not_recorded_is_a_breach(unguarded, tmp_path):
