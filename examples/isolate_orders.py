@@ -1,7 +1,7 @@
 """Tries a rule that a model wrote on each order, in an isolate of its own, over one connection.
 
-sudo build/fumehood serve &
-FUMEHOOD_API_KEY=$(sudo build/fumehood key create --agent demo) python3 examples/isolate_orders.py
+sudo fumehood serve &
+FUMEHOOD_API_KEY=$(sudo fumehood key create --agent demo) python3 examples/isolate_orders.py
 """
 
 import csv

@@ -1,6 +1,6 @@
 """Uses fumehood as an MCP host does, through the official client (pip install mcp).
 
-sudo build/fumehood mcp setup > mcp.json
+sudo fumehood mcp setup > mcp.json
 python3 examples/mcp_client.py mcp.json
 """
 

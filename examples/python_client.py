@@ -1,7 +1,7 @@
 """Sums a column in a sandbox that has no network, with the Python client (pip install ./clients/python).
 
-sudo build/fumehood serve &
-export FUMEHOOD_URL=http://127.0.0.1:7380 FUMEHOOD_API_KEY=$(sudo build/fumehood key create --agent demo)
+sudo fumehood serve &
+export FUMEHOOD_URL=http://127.0.0.1:7380 FUMEHOOD_API_KEY=$(sudo fumehood key create --agent demo)
 python3 examples/python_client.py
 """
 

@@ -1,6 +1,6 @@
 """A smolagents agent whose code runs in fumehood, through smolagents' own E2B executor.
 
-    sudo scripts/setup code-interpreter
+    sudo fumehood setup code-interpreter
     pip install 'smolagents[e2b]'
     eval "$(fumehood env)"
     python3 examples/smolagents_e2b.py

@@ -1,10 +1,11 @@
-"""The docs' links lead somewhere, and the tests that they cite exist."""
+"""The docs' links lead somewhere, their examples are valid, and the tests that they cite exist."""
 
 import re
 import subprocess
 import sys
+import textwrap
 
-from harness import REPO
+from harness import FUMEHOOD, REPO
 
 PAGES = [*REPO.glob("*.md"), *REPO.glob("docs/*.md")]
 SECURITY = REPO / "docs/security.md"
@@ -25,6 +26,26 @@ def test_links_resolve():
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(f"{page.name}: {link}")
     assert links and broken == []
+
+
+def configurations():
+    """Each YAML example as a whole file, but for the price list and the part of a `cluster` section."""
+    for page in PAGES:
+        for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S):
+            if block.startswith("from:"):
+                for source in re.split(r"^(?=from:)", block, flags=re.M)[1:]:
+                    yield page, "secrets:\n  example:\n" + textwrap.indent(source, "    ")
+            elif not block.startswith(("currency:", "cluster:\n  storage:")):
+                yield page, block
+
+
+def test_the_examples_of_configuration_are_valid(tmp_path):
+    examples, file = list(configurations()), tmp_path / "config.yaml"
+    for page, text in examples:
+        file.write_text(text)
+        done = subprocess.run([FUMEHOOD, "policy", "check", file], capture_output=True, text=True)
+        assert done.returncode == 0, f"{page.name}: {done.stderr}"
+    assert examples
 
 
 def test_the_security_page_cites_real_tests():
