@@ -83,7 +83,7 @@ init_program = executable('fumehood-init', init_sources, base_sources, wire_sour
            link_args: ['-static-pie', '-Wl,--no-fatal-warnings', '-fno-sanitize=all', '-Wl,--strip-debug'])
 executable('fumehood-isolate', isolate_main, dependencies: isolate, kwargs: installed)
 executable('fumehood-launcher', launcher_sources, sensor_sources, dependencies: launcher_needs, kwargs: installed)
-executable('fumehood-remote', remote_main, dependencies: [remote, gate], kwargs: installed)
+executable('fumehood-remote', remote_main, dependencies: remote, kwargs: installed)
 server_program = executable('fumehood-server', server_main, dependencies: api, kwargs: installed)
 executable('fumehood-tracer', tracer_main, dependencies: tracer, kwargs: installed)
 executable('fumehood-volume', volume_sources, dependencies: volume_needs, kwargs: installed)

@@ -24,5 +24,6 @@ base = declare_dependency(
 
 # Apart, as init and the server do without libseccomp.
 call_filter = declare_dependency(
-  link_with: static_library('call_filter', 'call_filter.c', dependencies: [base, seccomp]),
+  link_with: static_library('call_filter', 'call_filter.c', 'confine.c',
+                            dependencies: [base, seccomp]),
   dependencies: [base, seccomp])

@@ -11,8 +11,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/confine.h"
 #include "gate/ask.h"
-#include "gate/confine.h"
 #include "gate/connection.h"
 #include "gate/dns.h"
 #include "gate/listener.h"
@@ -138,7 +138,7 @@ int main(void)
     g_autoptr(GError) error = NULL;
 
     prepare();
-    if (!(gate_confine(&error) && await_claim(&error) && serve(&error)) &&
+    if (!(confine_to_given_sockets(&error) && await_claim(&error) && serve(&error)) &&
         !error_is(error, ERR_CLOSED))
         log_line("gate: %s", error->message);
     /* Not exit: its handlers would pull the libraries from under the other threads. */

@@ -1,7 +1,6 @@
 gate_sources = files(
   'ask.c',
   'body_filter.c',
-  'confine.c',
   'connection.c',
   'dns.c',
   'inject.c',

@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/confine.h"
 #include "base/fd.h"
-#include "gate/confine.h"
 #include "remote/adapter.h"
 #include "remote/clerk.h"
 #include "wire/message.h"
@@ -99,7 +99,7 @@ int main(void)
     json_object_seed(0);
     tzset();
 
-    if (gate_confine(&error))
+    if (confine_to_given_sockets(&error))
         while (serve_order(&error))
             continue;
     if (!error_is(error, ERR_CLOSED))

@@ -11,6 +11,6 @@ remote_sources = files(
   'tree_out.c',
 )
 remote = declare_dependency(
-  link_with: static_library('remote', remote_sources, dependencies: [wire, http_tls]),
-  dependencies: [wire, http_tls])
+  link_with: static_library('remote', remote_sources, dependencies: [wire, http_tls, call_filter]),
+  dependencies: [wire, http_tls, call_filter])
 remote_main = files('main.c')

@@ -6,9 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/confine.h"
 #include "base/fd.h"
 #include "gate/body_filter.h"
-#include "gate/confine.h"
 #include "gate/dns.h"
 #include "gate/opening.h"
 #include "gate/packet.h"
@@ -248,10 +248,10 @@ static int confined_call(int which)
     auto_fd int fd = pair[0], other_fd = pair[1];
     pid_t child = fork();
     if (child == 0) {
-        long result = !gate_confine(NULL) ? -1
-                      : which == 0        ? send(fd, "x", 1, MSG_NOSIGNAL) * -open("/", O_RDONLY)
-                      : which == 1        ? socket(AF_UNIX, SOCK_STREAM, 0)
-                      : which == 2        ? connect(fd, address, sizeof nowhere)
+        long result = !confine_to_given_sockets(NULL) ? -1
+                      : which == 0 ? send(fd, "x", 1, MSG_NOSIGNAL) * -open("/", O_RDONLY)
+                      : which == 1 ? socket(AF_UNIX, SOCK_STREAM, 0)
+                      : which == 2 ? connect(fd, address, sizeof nowhere)
                       : which == 3 ? sendto(fd, "x", 1, MSG_FASTOPEN, address, sizeof nowhere)
                       : which == 4 ? sendmsg(fd, &(struct msghdr){0}, MSG_FASTOPEN)
                       : which == 5 ? setsockopt(fd, IPPROTO_IP, IP_OPTIONS, "", 0)

@@ -4,7 +4,7 @@
 
 /* Programs that keep root or read hostile bytes, and all that they may use. */
 static const char *const SET_APART[] = {"gate",   "init",   "isolate", "launcher",
-                                        "tracer", "volume", NULL};
+                                        "remote", "tracer", "volume",  NULL};
 static const char *const FOUNDATION[] = {"base", "http", "sensor", "wire", NULL};
 
 /* The first group of each match in a file. */

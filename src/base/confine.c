@@ -1,7 +1,7 @@
 /* The sockets that the server passes belong to the host's network. So besides socket and connect,
  * the list leaves out every other way to aim one somewhere new or to learn from it: bind, listen,
  * sending with MSG_FASTOPEN, socket options such as source routes, ioctl and io_uring. */
-#include "gate/confine.h"
+#include "base/confine.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -48,7 +48,7 @@ static const int DECLINED[] = {
 };
 /* clang-format on */
 
-bool gate_confine(GError **error)
+bool confine_to_given_sockets(GError **error)
 {
     return call_filter_load(&(CallFilter){CALLS(ALLOWED), CALLS(CONDITIONAL), CALLS(DECLINED)},
                             error);
