@@ -34,6 +34,7 @@ def configurations():
         for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S):
             if block.startswith("from:"):
                 for source in re.split(r"^(?=from:)", block, flags=re.M)[1:]:
+                    source += "" if "inject:" in source else "inject: [{host: example.com, basic: user}]\n"
                     yield page, "secrets:\n  example:\n" + textwrap.indent(source, "    ")
             elif not block.startswith(("currency:", "cluster:\n  storage:")):
                 yield page, block
