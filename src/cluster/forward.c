@@ -66,10 +66,13 @@ static Wait while_moving(const Hop *hop)
     return wait;
 }
 
+/* What Connection names is kept. Both nodes must read the same request, or a caller could have it
+ * routed by one header, or admitted by one key, and served without. */
 static void copy_headers(const HttpHead *from, HttpHead *to)
 {
     for (guint i = 0; i < from->headers->len; i++)
         http_header_add(to, http_header_at(from, i)->name, http_header_at(from, i)->value);
+    http_header_remove(to, "Connection");
     http_remove_hop_headers(to);
 }
 

@@ -278,6 +278,19 @@ def test_only_a_node_can_pass_a_request_on(fleet, door, tmp_path):
     door.kill(sandbox)
 
 
+def test_both_nodes_read_the_same_request(fleet, door, key):
+    sandbox = door.create(key=key)
+    path, owner = f"/v1/sandboxes/{sandbox}", {"Authorization": f"Bearer {key}"}
+    for node in (door, fleet.home(sandbox)):
+        for headers, status in (
+            (owner, 200),
+            (owner | {"Connection": "Authorization"}, 200),
+            (owner | {"E2b-Sandbox-Id": sandbox}, 400),
+            (owner | {"E2b-Sandbox-Id": sandbox, "Connection": "E2b-Sandbox-Id"}, 400),
+        ):
+            assert call(node.host, node.port, "GET", path, headers=headers).status == status, (node.name, headers)
+
+
 def test_a_node_refuses_to_start_with_anothers_certificate(fleet, make_server):
     peer = fleet.nodes[0].folder / "peer"
     tls = {name: str(peer / f"{name}.pem") for name in ("ca", "cert", "key")}
