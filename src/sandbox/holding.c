@@ -15,6 +15,7 @@ static struct {
     pthread_cond_t freed;
     json_t *offered_at; /* of those that may have a fact; 0 while not on offer */
     json_t *unsettled, *busy;
+    json_t *given_up; /* by a kill that has yet to end them */
 } books = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
 
 /* With the lock held. */
@@ -36,7 +37,7 @@ int64_t holding_offered_at(const Sandbox *paused)
     return json_integer_value(field_get(books.offered_at, paused->id));
 }
 
-void holding_begin_arrival(const char *id)
+void holding_lock(const char *id)
 {
     HOLD(&books.mutex);
 
@@ -45,12 +46,13 @@ void holding_begin_arrival(const char *id)
     enter(&books.busy, id, 0);
 }
 
-void holding_end_arrival(const char *id, bool has_arrived)
+void holding_unlock(const char *id, bool has_arrived)
 {
     HOLD(&books.mutex);
 
     if (has_arrived) {
         json_object_del(books.unsettled, id);
+        json_object_del(books.given_up, id);
         enter(&books.offered_at, id, 0);
     }
     json_object_del(books.busy, id);
@@ -130,12 +132,40 @@ static bool has_same_snapshot(const Fact *fact, const Sandbox *paused)
                      paused->snapshot->id) == 0;
 }
 
+static void note_given_up(const char *id)
+{
+    HOLD(&books.mutex);
+    enter(&books.given_up, id, 0);
+}
+
+static bool is_given_up(const char *id)
+{
+    HOLD(&books.mutex);
+    return field_get(books.given_up, id) != NULL;
+}
+
+/* A kill waits for no turn, and one that finds no fact leaves none for this write to lose to. */
+static bool write_offer(Sandbox *paused, const Fact *fact, const json_t *value, GError **error)
+{
+    Service *service = paused->service;
+    json_auto_t *details = json_pack("{ss}", "snapshot_id", paused->snapshot->id);
+
+    holding_lock(paused->id);
+    bool written =
+        is_given_up(paused->id) || sandbox_has_ended(paused)
+            ? fail(error, ERR_CANCELLED, "it has been killed")
+            : record_request(service->record, &paused->actor, "sandbox.offer", details, NULL,
+                             error) &&
+                  fact_replace(service->facts, fact, value, error);
+    holding_unlock(paused->id, false);
+    return written;
+}
+
 /* In the sandbox's turn, so that no resume has begun. `cargo` is NULL if the fact is right. */
 static bool publish(Sandbox *paused, const Fact *fact, json_t *cargo, GError **error)
 {
     Service *service = paused->service;
     json_auto_t *value = json_deep_copy(fact->value) ?: json_pack("{s{}}", "stale");
-    json_auto_t *details = json_pack("{ss}", "snapshot_id", paused->snapshot->id);
     g_auto(Turn) turn = {0};
 
     if (!turn_take(paused, -1, &turn, NULL) || turn.sandbox != paused)
@@ -144,9 +174,7 @@ static bool publish(Sandbox *paused, const Fact *fact, json_t *cargo, GError **e
                                             "on_offer", true, "description",
                                             json_deep_copy(paused->snapshot->description), "cargo",
                                             cargo));
-    if (cargo &&
-        (!record_request(service->record, &paused->actor, "sandbox.offer", details, NULL, error) ||
-         !fact_replace(service->facts, fact, value, error)))
+    if (cargo && !write_offer(paused, fact, value, error))
         return false;
     note_offer(paused->id, now_ms());
     return true;
@@ -294,8 +322,15 @@ static bool close_books(const char *id, Closing closing, GError **error)
 
 bool holding_give_up(Sandbox *sandbox, GError **error)
 {
-    return !sandbox->snapshot || !holding_may_move(sandbox) ||
-           close_books(sandbox->id, (Closing){sandbox->service, sandbox}, error) ||
+    if (!sandbox->snapshot || !holding_may_move(sandbox))
+        return true;
+
+    holding_lock(sandbox->id);
+    bool closed = close_books(sandbox->id, (Closing){sandbox->service, sandbox}, error);
+    if (closed)
+        note_given_up(sandbox->id);
+    holding_unlock(sandbox->id, false);
+    return closed ||
            fail_prefix(error, "cannot kill a paused sandbox that another node could resume: ");
 }
 
@@ -305,6 +340,7 @@ void holding_note_state(const Sandbox *sandbox)
         return;
 
     HOLD(&books.mutex);
+    json_object_del(books.given_up, sandbox->id);
     if (json_object_del(books.offered_at, sandbox->id) == 0 || sandbox->snapshot)
         enter(&books.unsettled, sandbox->id, 0);
 }
@@ -318,11 +354,11 @@ bool holding_is_unsettled(const char *id)
 /* Unless it has come back. */
 static bool settle(const char *id, Closing closing, GError **error)
 {
-    holding_begin_arrival(id);
+    holding_lock(id);
     g_autoptr(Sandbox) present = registry_look_up(closing.service->registry, id);
     bool settled = present || close_books(id, closing, error);
 
-    holding_end_arrival(id, false);
+    holding_unlock(id, false);
     return settled;
 }
 

@@ -37,6 +37,6 @@ MUST_CHECK bool holding_settle(Service *service, GError **error);
 /* Tidies one fact that a crash or a dead node left, and adds its image's digest to `digests`. */
 MUST_CHECK bool holding_tidy(Service *service, const char *id, json_t *digests, GError **error);
 
-/* While a sandbox is arriving, nothing else on this node touches its fact or its folder. */
-void holding_begin_arrival(const char *id);
-void holding_end_arrival(const char *id, bool has_arrived);
+/* One at a time on this node brings a sandbox in, offers it, or closes its fact. */
+void holding_lock(const char *id);
+void holding_unlock(const char *id, bool has_arrived);

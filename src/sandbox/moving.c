@@ -152,9 +152,9 @@ bool moving_take_now(Service *service, const char *id, const char *holder, GErro
 
     if (!holding_is_possible(service) || !id_is_valid(id))
         return fail_not_offered(id, error);
-    holding_begin_arrival(id);
+    holding_lock(id);
     bool taken = take(service, id, holder, &is_ours, error);
-    holding_end_arrival(id, is_ours);
+    holding_unlock(id, is_ours);
     return taken;
 }
 
