@@ -15,6 +15,9 @@ bool store_share(Store *store, Facts *facts, GError **error)
     store->facts = facts;
     return database_change(store, "PRAGMA temp_store = MEMORY", NULL, error) &&
            database_change(store,
+                           "CREATE TEMP TABLE revocations (id TEXT PRIMARY KEY, at_ms INTEGER)",
+                           NULL, error) &&
+           database_change(store,
                            "CREATE TEMP TABLE approvals (id TEXT PRIMARY KEY, kind, status, agent,"
                            "  user, user_source, session, requested_by, summary, sha256,"
                            "  created_at, decided_by, decided_at, content, version INTEGER)",

@@ -1,5 +1,6 @@
 /* A key's fact never changes, and is named by its hash. Its revocation is a second fact, which
- * every node watches for. Neither is ever removed, so a copy can only lack something. */
+ * every node watches for. Neither is ever removed, so a copy can only lack something. The temporary
+ * table `revocations` has those that were heard of, also before there was a copy to mark. */
 #include "base/random.h"
 #include "store/database.h"
 #include "store/shared.h"
@@ -33,7 +34,8 @@ static bool keep_copy(Store *store, const json_t *key, GError **error)
               "  json_extract(?1, '$.sha256'), json_extract(?1, '$.agent'),"
               "  json_extract(?1, '$.user'), json_extract(?1, '$.role'),"
               "  json_extract(?1, '$.created_at'), json_extract(?1, '$.prefix'),"
-              "  json_extract(?1, '$.expires_at'), json_extract(?1, '$.revoked_at')",
+              "  json_extract(?1, '$.expires_at'),"
+              "  (SELECT at_ms FROM revocations WHERE id = json_extract(?1, '$.id'))",
               text, error);
 
     return rows != NULL;
@@ -44,22 +46,22 @@ bool shared_key_mark_revoked(Store *store, const char *id, int64_t at_ms, GError
     g_autofree char *time = g_strdup_printf("%" G_GINT64_FORMAT, at_ms);
     HOLD(&store->lock);
 
-    return database_change(store,
+    return database_change(store, "INSERT OR IGNORE INTO revocations VALUES (?2, ?1)",
+                           (const char *[]){time, id}, error) &&
+           database_change(store,
                            "UPDATE keys SET revoked_at = ? WHERE id = ? AND revoked_at ISNULL",
                            (const char *[]){time, id}, error);
 }
 
-/* Leaves `*at_ms` alone if it is not revoked. */
-static bool read_revocation(Store *store, const char *id, int64_t *at_ms, GError **error)
+static bool fetch_revocation(Store *store, const char *id, GError **error)
 {
     g_autofree char *name = revocation_name(id);
     g_auto(Fact) fact = {0};
 
-    if (!fact_read(store->facts, name, &fact, error))
-        return false;
-    if (fact.value)
-        *at_ms = MAX(json_integer_value(field_get(fact.value, "at_ms")), 1);
-    return true;
+    return fact_read(store->facts, name, &fact, error) &&
+           (!fact.value ||
+            shared_key_mark_revoked(store, id, json_integer_value(field_get(fact.value, "at_ms")),
+                                    error));
 }
 
 bool shared_key_add(Store *store, const ApiKey *key, const char *sha256, const char *prefix,
@@ -83,20 +85,12 @@ bool shared_key_fetch(Store *store, const char *sha256, GError **error)
 
     g_autofree char *name = g_strconcat(KEYS, sha256, NULL);
     g_auto(Fact) fact = {0};
-    int64_t revoked_at = 0;
 
     if (!facts_are_fresh(store->facts, error) || !fact_read(store->facts, name, &fact, error))
         return false;
 
     const char *id = json_to_string(field_get(fact.value, "id"));
-    if (!id)
-        return true;
-    if (!read_revocation(store, id, &revoked_at, error))
-        return false;
-    if (revoked_at)
-        json_object_set_new(fact.value, "revoked_at", json_integer(revoked_at));
-    /* Once more, as a revocation that was noticed in between found no copy to mark. */
-    return keep_copy(store, fact.value, error) && shared_key_fetch_status(store, id, error);
+    return !id || (fetch_revocation(store, id, error) && keep_copy(store, fact.value, error));
 }
 
 static bool fetch_all(Store *store, GError **error)
@@ -113,14 +107,11 @@ static bool fetch_all(Store *store, GError **error)
 
 bool shared_key_fetch_status(Store *store, const char *id, GError **error)
 {
-    int64_t revoked_at = 0;
-
     /* What a sandbox's token acts under may be no key. */
     if (!id_is_valid(id) || strlen(id) < ID_LENGTH)
         return true;
     return (has_row(store, "SELECT id FROM keys WHERE id = ?", id) || fetch_all(store, error)) &&
-           read_revocation(store, id, &revoked_at, error) &&
-           (!revoked_at || shared_key_mark_revoked(store, id, revoked_at, error));
+           fetch_revocation(store, id, error);
 }
 
 bool shared_keys_fetch(Store *store, GError **error)
