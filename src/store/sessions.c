@@ -75,14 +75,18 @@ bool store_groups_put(Store *store, const char *user, const json_t *groups, GErr
 
 json_t *store_groups_get(Store *store, const char *user, GError **error)
 {
-    json_auto_t *shared = store->facts ? shared_groups_get(store, user) : NULL;
+    g_autoptr(GError) unasked = NULL;
+    json_auto_t *shared = store->facts ? shared_groups_get(store, user, &unasked) : NULL;
 
-    if (shared && !keep_groups(store, user, shared, error))
+    if (json_is_array(shared) && !keep_groups(store, user, shared, error))
         return NULL;
 
     json_auto_t *found = database_query_objects(
         store, "SELECT json_object('names', json(names)) FROM user_groups WHERE user = ?",
         (const char *[]){user}, error);
 
+    /* Groups take rights away, so not knowing them must not pass for having none. */
+    if (found && json_array_size(found) == 0 && unasked)
+        return fail_null(error, unasked->code, "%s", unasked->message);
     return found ? json_incref(field_get(json_array_get(found, 0), "names")) ?: json_array() : NULL;
 }

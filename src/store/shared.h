@@ -46,5 +46,5 @@ MUST_CHECK bool shared_session_put(Store *store, SessionName name, const json_t 
                                    GError **error);
 MUST_CHECK bool shared_groups_put(Store *store, const char *user, const json_t *groups,
                                   GError **error);
-/* NULL if the cluster has none, or cannot be asked. */
-json_t *shared_groups_get(Store *store, const char *user);
+/* JSON's null if the cluster has none. */
+MUST_CHECK json_t *shared_groups_get(Store *store, const char *user, GError **error);

@@ -117,12 +117,12 @@ bool shared_groups_put(Store *store, const char *user, const json_t *groups, GEr
            fact_update(store->facts, name, set_groups, (json_t *)groups, error);
 }
 
-json_t *shared_groups_get(Store *store, const char *user)
+json_t *shared_groups_get(Store *store, const char *user, GError **error)
 {
     g_autofree char *name = fact_name_for(GROUPS, user);
     g_auto(Fact) fact = {0};
 
-    return facts_are_fresh(store->facts, NULL) && fact_read(store->facts, name, &fact, NULL)
-               ? json_incref(field_get(fact.value, "names"))
-               : NULL;
+    if (!facts_are_fresh(store->facts, error) || !fact_read(store->facts, name, &fact, error))
+        return NULL;
+    return json_incref(field_get(fact.value, "names")) ?: json_null();
 }
