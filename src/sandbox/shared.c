@@ -18,6 +18,7 @@ static struct {
     pthread_mutex_t mutex;
     pthread_cond_t looked;
     bool has_looked;
+    json_t *templates; /* as last listed, until they are followed */
     char *policy, *policy_node; /* the cluster's digest, and who set it */
     int64_t policy_version;
     const Config *digested; /* the last one asked about, with its digest */
@@ -289,6 +290,40 @@ static bool follow_revocations(Watch *watch, json_t *watched, GError **error)
     return true;
 }
 
+static void note_templates(json_t *watched)
+{
+    json_auto_t *templates = select_folder(watched, SHARED_TEMPLATES);
+    HOLD(&known.mutex);
+
+    json_decref(known.templates);
+    known.templates = json_deep_copy(templates);
+}
+
+static json_t *await_templates(void)
+{
+    HOLD(&known.mutex);
+
+    while (!known.templates)
+        pthread_cond_wait(&known.looked, &known.mutex);
+    return g_steal_pointer(&known.templates);
+}
+
+/* Apart from the looks, as a large entry is in storage, which must not hold up a revocation. */
+static void *keep_following_templates(void *context)
+{
+    Service *service = context;
+
+    for (bool has_failed = false;;) {
+        g_autoptr(GError) error = NULL;
+        json_auto_t *listed = await_templates();
+
+        if (!catalog_follow(service->catalog, listed, &error) && !has_failed)
+            log_line("cluster: templates: %s", error->message);
+        has_failed = error != NULL;
+    }
+    return NULL;
+}
+
 static bool look(Watch *watch, GError **error)
 {
     Service *service = watch->service;
@@ -301,13 +336,13 @@ static bool look(Watch *watch, GError **error)
         !(watch->has_joined = watch->has_joined || shared_keys_publish(service->store, error)))
         return false;
     service->facts->heard_at = began_at;
+    note_templates(watched);
 
-    json_auto_t *templates = select_folder(watched, SHARED_TEMPLATES);
     json_auto_t *released = select_folder(watched, RELEASED);
     if (!nomad_is_draining(service->facts->nomad, &is_draining, error))
         return false;
     drain_note(is_draining, released);
-    return catalog_follow(service->catalog, templates, error);
+    return true;
 }
 
 static void note_look(void)
@@ -340,7 +375,8 @@ bool shared_start(Service *service, GError **error)
 
     if (!service->facts)
         return true;
-    if (!drain_start(service, error) || !thread_start(keep_looking, service, NULL, error))
+    if (!drain_start(service, error) || !thread_start(keep_looking, service, NULL, error) ||
+        !thread_start(keep_following_templates, service, NULL, error))
         return false;
 
     HOLD(&known.mutex);
