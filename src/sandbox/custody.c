@@ -91,18 +91,13 @@ bool sandboxes_recover(Service *service, GError **error)
     return thread_start(keep_collecting, service, NULL, error);
 }
 
-/* Neither the policy nor the quota stands in the way: the operator chose this, not the agent. */
 static void evacuate(Sandbox *sandbox)
 {
     g_autoptr(GError) error = NULL;
     g_auto(Turn) turn = {0};
+    g_autoptr(Sandbox) paused = drain_pause(sandbox, &turn, &error);
 
-    if (!turn_take(sandbox, -1, &turn, NULL) || turn.sandbox->state == SANDBOX_PAUSED)
-        return;
-
-    g_autoptr(Sandbox) paused =
-        sandbox_pause_now(turn.sandbox, &turn.sandbox->actor, PAUSED_BY_SHUTDOWN, 0, &error);
-    if (paused)
+    if (paused || !error)
         return;
 
     g_autofree char *reason =

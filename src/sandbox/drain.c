@@ -87,27 +87,29 @@ static void offer(Sandbox *paused)
         note_failure(paused->id, "it stays on this node for now", error);
 }
 
-/* As when the server stops, neither the policy nor the quota stands in the way. */
-static void pause_for_drain(Sandbox *sandbox)
+Sandbox *drain_pause(Sandbox *sandbox, Turn *turn, GError **error)
+{
+    if (!turn_take(sandbox, -1, turn, NULL) || turn->sandbox->state == SANDBOX_PAUSED)
+        return NULL;
+    return sandbox_pause_now(turn->sandbox, &turn->sandbox->actor, PAUSED_BY_SHUTDOWN, 0, error);
+}
+
+static void pause_and_offer(Sandbox *sandbox)
 {
     g_autoptr(GError) error = NULL;
     g_auto(Turn) turn = {0};
+    g_autoptr(Sandbox) paused = drain_pause(sandbox, &turn, &error);
 
-    if (!turn_take(sandbox, -1, &turn, NULL) || turn.sandbox->state == SANDBOX_PAUSED)
-        return;
-
-    g_autoptr(Sandbox) paused =
-        sandbox_pause_now(turn.sandbox, &turn.sandbox->actor, PAUSED_BY_SHUTDOWN, 0, &error);
     turn_clear(&turn);
     if (paused)
         offer(paused);
-    else
+    else if (error)
         note_failure(sandbox->id, "it runs on, though this node is draining", error);
 }
 
 static void attend(Sandbox *sandbox)
 {
-    (sandbox->snapshot ? offer : pause_for_drain)(sandbox);
+    (sandbox->snapshot ? offer : pause_and_offer)(sandbox);
 }
 
 static bool needs_attention(Sandbox *sandbox)
