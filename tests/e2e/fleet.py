@@ -261,6 +261,24 @@ class Fleet:
         output = subprocess.run(command, input=body, capture_output=True).stdout
         return int(output[-3:]), output[:-3]
 
+    @contextlib.contextmanager
+    def storage_hanging(self):
+        """It takes connections, and answers none until the block ends."""
+        self.weed.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.weed.send_signal(signal.SIGCONT)
+
+    def storage_callers(self):
+        """The addresses whose requests the storage has yet to read."""
+        rows = [line.split() for line in Path("/proc/thread-self/net/tcp").read_text().splitlines()[1:]]
+        return {
+            socket.inet_ntoa(bytes.fromhex(remote[:8])[::-1])
+            for _, local, remote, _, queues, *_ in rows
+            if int(local[9:], 16) == S3_PORT and int(queues[9:], 16)
+        }
+
     def _make_bucket(self):
         def listens():
             with socket.socket() as probe:

@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "scratch.h"
-#include "store/sessions.h"
+#include "store/shared.h"
 #include "store/snapshots.h"
 #include "store/store.h"
 
@@ -117,6 +117,25 @@ static void test_every_start_is_counted(void)
     g_assert_cmpint(json_integer_value(field_get(two, "starts")), ==, 6);
 }
 
+/* This node has never heard from Nomad, so it connects to nothing. */
+static void test_unknown_groups_do_not_pass_for_none(void)
+{
+    g_autofree char *path = scratch_path("state.db");
+    g_autoptr(Store) store = store_open(path, NULL);
+    g_autoptr(GError) error = NULL;
+    static Facts cut_off = {.cluster = "cluster", .node = "node1"};
+    json_auto_t *groups = json_pack("[s]", "interns"), *alone = store_groups_get(store, "al", NULL);
+
+    g_assert_true(json_is_array(alone) && json_array_size(alone) == 0);
+    g_assert_true(store_share(store, &cut_off, NULL));
+    g_assert_null(store_groups_get(store, "al", &error));
+    g_assert_error(error, ERR_DOMAIN, ERR_UNAVAILABLE);
+
+    g_assert_true(store_groups_put(store, "al", groups, NULL));
+    json_auto_t *copy = store_groups_get(store, "al", NULL);
+    g_assert_true(json_equal(copy, groups));
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -129,5 +148,7 @@ int main(int argc, char **argv)
     g_test_add_func("/store/a_session_lasts_as_long_as_its_state",
                     test_a_session_lasts_as_long_as_its_state);
     g_test_add_func("/store/every_start_is_counted", test_every_start_is_counted);
+    g_test_add_func("/store/unknown_groups_do_not_pass_for_none",
+                    test_unknown_groups_do_not_pass_for_none);
     return g_test_run();
 }
