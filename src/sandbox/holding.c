@@ -16,6 +16,7 @@ static struct {
     json_t *offered_at; /* of those that may have a fact; 0 while not on offer */
     json_t *unsettled, *busy;
     json_t *given_up; /* by a kill that has yet to end them */
+    GQueue unwanted;  /* of the cargo that no fact names any more */
 } books = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
 
 /* With the lock held. */
@@ -307,6 +308,19 @@ static bool close_fact(json_t **value, void *context, GError **error)
     return true;
 }
 
+static void note_unwanted(json_t *cargo)
+{
+    HOLD(&books.mutex);
+    g_queue_push_tail(&books.unwanted, cargo);
+}
+
+static json_t *next_unwanted(void)
+{
+    HOLD(&books.mutex);
+    return g_queue_pop_head(&books.unwanted);
+}
+
+/* It leaves the storage to holding_settle, so that a kill does not wait for that. */
 static bool close_books(const char *id, Closing closing, GError **error)
 {
     Facts *facts = closing.service->facts;
@@ -314,8 +328,8 @@ static bool close_books(const char *id, Closing closing, GError **error)
     bool closed =
         facts_are_fresh(facts, error) && fact_update(facts, name, close_fact, &closing, error);
 
-    if (closed)
-        cargo_discard(closing.service, closing.cargo);
+    if (closed && closing.cargo)
+        note_unwanted(json_deep_copy(closing.cargo));
     json_decref(closing.cargo);
     return closed;
 }
@@ -377,13 +391,16 @@ bool holding_settle(Service *service, GError **error)
         g_autofree char *id = next_unsettled();
 
         if (!id)
-            return true;
+            break;
         if (!settle(id, (Closing){service}, error)) {
             HOLD(&books.mutex);
             enter(&books.unsettled, id, 0);
             return false;
         }
     }
+    for (json_t *cargo = NULL; (cargo = next_unwanted()); json_decref(cargo))
+        cargo_discard(service, cargo);
+    return true;
 }
 
 /* An offer of this node's, of a sandbox that it lacks, is from a state directory that it has lost.

@@ -1,5 +1,6 @@
 """What the nodes of a cluster share, on real Nomad and SeaweedFS. The tests share one fleet, and leave it whole."""
 
+import itertools
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -140,26 +141,31 @@ def test_a_key_works_on_every_node_until_it_is_revoked_on_any(fleet):
     eventually(lambda: objects_of(fleet, cargo["parts"]["pages.img"]) == 0, "the storage has too")
 
 
-def test_storage_that_hangs_holds_up_no_revocation_and_brings_back_nothing_killed(fleet, key):
+def test_storage_that_hangs_holds_up_no_revocation_and_no_kill(fleet, key):
     first = fleet.nodes[0]
     made = first.expect(201, "POST", "/v1/keys", {"agent": "doomed"})
-    killed, revoked = (Sandbox.create(metadata=GVISOR, timeout=1800, **first.e2b(each)) for each in (key, made["key"]))
+    stored, unsent, revoked = (
+        Sandbox.create(metadata=GVISOR, timeout=1800, **first.e2b(each)) for each in (key, key, made["key"])
+    )
+    stored.pause()
+    cargo = await_offer(fleet, stored.sandbox_id)["cargo"]
     home = fleet.home(revoked.sandbox_id)
     receipt = {"format": 1, "id": "0" * 20, "key": "A" * 43 + "=", "objects": 1, "size": 1, "sha256": ""}
     large_template = "/v1/var/fumehood/v1/watched/templates/" + "0" * 20
 
     with fleet.storage_hanging():
         fleet.api("PUT", large_template, {"Items": {"parcel": json.dumps(receipt)}})
-        killed.pause()
+        unsent.pause()
         eventually(lambda: fleet.storage_callers() >= {node.host for node in fleet.nodes}, "every node waits for it")
-        assert killed.kill()
+        assert stored.kill() and unsent.kill()
         fleet.others(home)[0].expect(204, "DELETE", f"/v1/keys/{made['id']}")
         wait_until(lambda: recorded(home, revoked.sandbox_id, "sandbox.end"), "the revocation has come")
         fleet.api("DELETE", large_template)
 
-    for node in fleet.nodes:
+    eventually(lambda: objects_of(fleet, cargo["parts"]["pages.img"]) == 0, "the storage has let go of it")
+    for node, killed in itertools.product(fleet.nodes, (stored, unsent)):
         assert node.request("POST", f"/v1/sandboxes/{killed.sandbox_id}/resume").status == 404
-    assert nodes_that(fleet, killed.sandbox_id, "sandbox.offer") == []
+    assert nodes_that(fleet, unsent.sandbox_id, "sandbox.offer") == []
 
 
 def test_racing_nodes_cannot_give_a_session_all_three_properties(fleet):
