@@ -20,9 +20,22 @@ bool moving_is_draining(const Service *service)
     return service->facts && drain_is_under_way();
 }
 
+/* The fact names this node a moment before the registry has the sandbox. To disown it then would
+ * make the asker take it away again, or report it as gone. */
+static Sandbox *look_up_after_arrival(Service *service, const char *id)
+{
+    Sandbox *sandbox = registry_look_up(service->registry, id);
+
+    if (sandbox)
+        return sandbox;
+    holding_lock(id);
+    holding_unlock(id, false);
+    return registry_look_up(service->registry, id);
+}
+
 bool moving_is_here(Service *service, const char *id, int hangup_fd)
 {
-    g_autoptr(Sandbox) sandbox = registry_look_up(service->registry, id);
+    g_autoptr(Sandbox) sandbox = look_up_after_arrival(service, id);
     g_auto(Fact) fact = {0};
 
     if (!sandbox || !sandbox->snapshot || !holding_may_move(sandbox))
