@@ -152,12 +152,11 @@ static bool write_offer(Sandbox *paused, const Fact *fact, const json_t *value, 
     json_auto_t *details = json_pack("{ss}", "snapshot_id", paused->snapshot->id);
 
     holding_lock(paused->id);
-    bool written =
-        is_given_up(paused->id) || sandbox_has_ended(paused)
-            ? fail(error, ERR_CANCELLED, "it has been killed")
-            : record_request(service->record, &paused->actor, "sandbox.offer", details, NULL,
-                             error) &&
-                  fact_replace(service->facts, fact, value, error);
+    bool written = is_given_up(paused->id) || sandbox_has_ended(paused)
+                       ? fail(error, ERR_CANCELLED, "it has been killed")
+                       : record_request(service->record, &paused->actor, "sandbox.offer", details,
+                                        NULL, error) &&
+                             fact_replace(service->facts, fact, value, error);
     holding_unlock(paused->id, false);
     return written;
 }

@@ -18,7 +18,7 @@ static struct {
     pthread_mutex_t mutex;
     pthread_cond_t looked;
     bool has_looked;
-    json_t *templates; /* as last listed, until they are followed */
+    json_t *templates;          /* as last listed, until they are followed */
     char *policy, *policy_node; /* the cluster's digest, and who set it */
     int64_t policy_version;
     const Config *digested; /* the last one asked about, with its digest */

@@ -207,12 +207,18 @@ class Fleet:
         self.api("POST", "/v1/acl/bootstrap", {"BootstrapSecret": self.token})
         policy = {"Name": "fumehood", "Rules": (REPO / "deploy/nomad/policy.hcl").read_text()}
         self.api("POST", "/v1/acl/policy/fumehood", policy | {"JobACL": {"Namespace": "default", "JobID": "fumehood"}})
+        # A client that comes before Nomad can sign its identity waits half a minute to try again.
+        wait_until(self._has_keyring, "Nomad has its keys", PATIENCE)
         for node in self.nodes:
             node.boot()
         if self.has_storage:
             self._make_bucket()
         self.run_job()
         self.await_whole()
+
+    def _has_keyring(self):
+        body = json.dumps({"Items": {"is": "sealed"}})
+        return call(HUB, NOMAD_PORT, "PUT", "/v1/var/probe", body, {"X-Nomad-Token": self.token}).status == 200
 
     def start_nomad_server(self):
         settings = QUIET | {

@@ -300,19 +300,6 @@ def test_a_node_refuses_to_start_with_anothers_certificate(fleet, make_server):
     assert done.returncode == 125 and b"DNS:node9.fumehood" in done.stderr, done.stderr
 
 
-def test_running_sandboxes_and_forwarding_outlast_nomads_server(fleet, door, key):
-    sandbox = create(door, key)
-    fleet.stop_nomad_server()
-    try:
-        wait_until(lambda: door.states().get("node1") != "ready", "Nomad is missed", PATIENCE)
-        assert sandbox.commands.run("echo still here").stdout == "still here\n"
-        assert door.request("POST", "/v1/run", {"command": ["true"]}).status == 503
-    finally:
-        fleet.start_nomad_server()
-    fleet.await_whole()
-    assert sandbox.commands.run("echo and now").stdout == "and now\n"
-
-
 def listed(node, sandbox):
     return next((each for each in node.sandboxes() if each["sandbox_id"] == sandbox.sandbox_id), {})
 

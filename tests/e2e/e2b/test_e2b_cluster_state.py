@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import os
 import random
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -24,6 +26,7 @@ AGENTS = {
     "default": {"egress_on_request": True},
 }
 GVISOR = {"fumehood.tier": "gvisor"}
+RACES = 3
 NO_NOMAD = "needs the cluster's shared state"
 
 
@@ -80,16 +83,26 @@ def nodes_that(fleet, sandbox_id, operation):
     return [node for node in fleet.nodes for _ in recorded(node, sandbox_id, operation)]
 
 
-def create_on(fleet, node, key, template=None, through=None, **options):
-    """The cluster chooses, so this asks until it chooses that node."""
-    options = {"metadata": GVISOR, "timeout": 1800} | options | (through or node).e2b(key)
-    elsewhere = []
-    while not node.is_home_of((sandbox := Sandbox.create(template, **options)).sandbox_id):
-        elsewhere.append(sandbox)
-        assert len(elsewhere) < 30
-    for each in elsewhere:
-        each.kill()
-    return sandbox
+def place_on(node, create):
+    """The cluster chooses the least full, so this fills the others until it chooses that node. Returns the id."""
+    made = []
+
+    def is_placed():
+        if len(made) > 12:
+            node.kill(made.pop(0))
+        made.append(create())
+        return node.is_home_of(made[-1])
+
+    eventually(is_placed, f"{node.name} is chosen")
+    for each in made[:-1]:
+        node.kill(each)
+    return made[-1]
+
+
+def create_on(node, key, template=None, through=None):
+    options = {"timeout": 1800} | (through or node).e2b(key)
+    made = place_on(node, lambda: Sandbox.create(template, metadata=GVISOR, **options).sandbox_id)
+    return Sandbox.connect(made, **options)
 
 
 def start_counter(sandbox):
@@ -121,7 +134,7 @@ def try_run(node, key, **fields):
 def test_a_key_works_on_every_node_until_it_is_revoked_on_any(fleet):
     first, second, third = fleet.nodes
     made = first.expect(201, "POST", "/v1/keys", {"agent": "roaming"})
-    running, paused = create_on(fleet, second, made["key"]), create_on(fleet, first, made["key"])
+    running, paused = create_on(second, made["key"]), create_on(first, made["key"])
     paused.pause()
     cargo = await_offer(fleet, paused.sandbox_id)["cargo"]
     assert objects_of(fleet, cargo["parts"]["pages.img"]) > 0
@@ -260,7 +273,7 @@ def test_a_template_serves_every_node_and_a_damaged_image_none(fleet, key, tmp_p
     assert with_image() == [builder]
 
     Template.assign_tags("small", "again", **builder.e2b(key))  # or else it sends the image within a minute
-    sandbox = create_on(fleet, fleet.others(builder)[0], key, "small")
+    sandbox = create_on(fleet.others(builder)[0], key, "small")
     assert sandbox.files.read("/data/kept") == "a-canary-in-the-image\n"
     sandbox.kill()
     fleet.others(builder)[1].expect(204, "DELETE", "/v1/templates/small", key=key)
@@ -268,13 +281,17 @@ def test_a_template_serves_every_node_and_a_damaged_image_none(fleet, key, tmp_p
     eventually(lambda: with_image() == [builder], "only the cache of imports has the image")
 
 
-def test_one_node_resumes_what_a_cut_off_node_paused_and_none_what_is_damaged(fleet, key):
+def test_one_node_resumes_what_a_cut_off_node_paused_and_none_what_runs_or_is_damaged(fleet, key):
     home, rest = fleet.nodes[0], fleet.nodes[1:]
-    raced, damaged = (create_on(fleet, home, key, through=rest[0]) for _ in range(2))
-    secrets = [start_counter(each) for each in (raced, damaged)]
-    for each in raced, damaged:
-        each.pause()
-    await_offer(fleet, raced.sandbox_id)
+    sandboxes = []
+    for _ in range(RACES + 2):
+        sandbox = create_on(home, key, through=rest[0])
+        sandboxes.append((sandbox, start_counter(sandbox)))
+        sandbox.pause()
+    for sandbox, _ in sandboxes:
+        await_offer(fleet, sandbox.sandbox_id)
+    (damaged, damaged_secret), (running, running_secret), *raced = sandboxes
+    running.connect(timeout=1800)
     offer = await_offer(fleet, damaged.sandbox_id)
     flip_a_bit(fleet, offer["cargo"]["parts"]["pages.img"])
 
@@ -283,10 +300,13 @@ def test_one_node_resumes_what_a_cut_off_node_paused_and_none_what_is_damaged(fl
         for node in rest:
             eventually(lambda node=node: node.states()[home.name] != "ready", "the cut is noticed")
         with ThreadPoolExecutor(5) as pool:
-            at_home = pool.submit(home.request, "POST", f"/v1/sandboxes/{raced.sandbox_id}/resume")
-            list(pool.map(lambda node: Sandbox.connect(raced.sandbox_id, **node.e2b(key)), rest * 2))
-        refused(at_home.result(), NO_NOMAD, 503)
-        assert count(raced) == (secrets[0], 2)  # by the token that it had before
+            at_home = pool.submit(home.request, "POST", f"/v1/sandboxes/{raced[0][0].sandbox_id}/resume")
+            for sandbox, secret in raced:
+                list(pool.map(lambda node, s=sandbox: Sandbox.connect(s.sandbox_id, **node.e2b(key)), rest * 2))
+                assert count(sandbox) == (secret, 2)  # by the token that it had before
+            # Its earlier pause is still in storage.
+            reply = rest[1].request("POST", f"/v1/sandboxes/{running.sandbox_id}/resume")
+            assert reply.status in (503, 404) and "node1 has not answered" in reply.message, reply.body
         with pytest.raises(Exception, match="stays with the node node1.*storage is damaged"):
             Sandbox.connect(damaged.sandbox_id, **rest[1].e2b(key))
 
@@ -297,18 +317,23 @@ def test_one_node_resumes_what_a_cut_off_node_paused_and_none_what_is_damaged(fl
         ):
             set_fact(fleet, f"sandboxes/{damaged.sandbox_id}", offer | {"cargo": offer["cargo"] | {member: value}})
             refused(rest[0].request("POST", f"/v1/sandboxes/{damaged.sandbox_id}/resume"), words, 503)
+        refused(at_home.result(), NO_NOMAD, 503)
     finally:
         fleet.heal(home)
         fleet.await_whole()
 
-    (end,) = eventually(lambda: recorded(home, raced.sandbox_id, "sandbox.end"), "home has dropped its copy")
-    (winner,) = nodes_that(fleet, raced.sandbox_id, "sandbox.resume")
-    assert end["unmapped"]["details"]["reason"] == f"it has moved to the node {winner.name}"
-    assert count(Sandbox.connect(raced.sandbox_id, **home.e2b(key))) == (secrets[0], 3)
-    assert count(Sandbox.connect(damaged.sandbox_id, **rest[1].e2b(key))) == (secrets[1], 2)
-    assert nodes_that(fleet, damaged.sandbox_id, "sandbox.resume") == [home]
-    raced.kill()
-    eventually(lambda: raced.sandbox_id not in facts(fleet, "sandboxes/"), "Nomad has forgotten it")
+    for sandbox, secret in raced:
+        id = sandbox.sandbox_id
+        (end,) = eventually(lambda id=id: recorded(home, id, "sandbox.end"), "home has dropped its copy")
+        (winner,) = nodes_that(fleet, id, "sandbox.resume")
+        assert end["unmapped"]["details"]["reason"] == f"it has moved to the node {winner.name}"
+        assert nodes_that(fleet, id, "sandbox.arrive") == [winner]
+        assert count(Sandbox.connect(id, **home.e2b(key))) == (secret, 3)
+        sandbox.kill()
+        eventually(lambda id=id: id not in facts(fleet, "sandboxes/"), "Nomad has forgotten it")
+    for sandbox, secret in (damaged, damaged_secret), (running, running_secret):
+        assert count(Sandbox.connect(sandbox.sandbox_id, **rest[1].e2b(key))) == (secret, 2)
+        assert nodes_that(fleet, sandbox.sandbox_id, "sandbox.resume") == [home]
 
 
 def test_a_drain_moves_what_can_move_and_keeps_the_rest(fleet, key):
@@ -316,15 +341,10 @@ def test_a_drain_moves_what_can_move_and_keeps_the_rest(fleet, key):
     tied = Sandbox.create(metadata=GVISOR, timeout=1800, volume_mounts={"/mnt/data": volume}, **fleet.nodes[0].e2b(key))
     home = fleet.home(tied.sandbox_id)
     entrance = fleet.others(home)[0]
-    running, paused = (create_on(fleet, home, key, through=entrance) for _ in range(2))
+    running, paused = (create_on(home, key, through=entrance) for _ in range(2))
     secrets = [start_counter(each) for each in (running, paused, tied)]
     paused.pause()
-    containers = [home.create(tier="container", timeout=1800)]
-    while not home.is_home_of(container := containers[-1]):
-        containers.append(home.create(tier="container", timeout=1800))
-        assert len(containers) < 30
-    for each in containers[:-1]:
-        home.kill(each)
+    container = place_on(home, lambda: home.create(tier="container", timeout=1800))
     sh(home, container, "echo kept >note")
 
     fleet.nomad("node", "drain", "-enable", "-yes", "-detach", home.nomad_id)
@@ -365,6 +385,20 @@ def test_a_drain_that_spares_the_server_moves_sandboxes_too(fleet, key):
         fleet.await_whole()
 
 
+def test_a_request_finds_the_sandbox_of_a_server_that_is_restarting(fleet, key):
+    home, entrance = fleet.nodes[:2]
+    sandbox = create_on(home, key, through=entrance)
+    secret, starts = start_counter(sandbox), home.output().count("listening on")
+
+    os.kill(home.launcher_pid(), signal.SIGTERM)  # as in a roll-out; Nomad starts another
+    eventually(lambda: recorded(home, sandbox.sandbox_id, "sandbox.offer"), "it is paused")
+    assert count(sandbox) == (secret, 2)
+    eventually(lambda: home.output().count("listening on") > starts, "there is a new server")
+    fleet.await_whole()
+    assert count(Sandbox.connect(sandbox.sandbox_id, **home.e2b(key))) == (secret, 3)
+    assert len(nodes_that(fleet, sandbox.sandbox_id, "sandbox.resume")) == 1
+
+
 def test_a_sandbox_with_a_stored_secret_says_that_it_stays(fleet, key):
     options = fleet.nodes[0].e2b(key)
     Secret.create("mine", "a-value-for-tests", **options)
@@ -379,7 +413,7 @@ def test_a_sandbox_with_a_stored_secret_says_that_it_stays(fleet, key):
 
 def test_without_nomads_servers_running_sandboxes_go_on_and_nothing_new_is_decided(fleet, key):
     first, second, _ = fleet.nodes
-    running, paused = create_on(fleet, first, key, through=second), create_on(fleet, first, key)
+    running, paused = create_on(first, key, through=second), create_on(first, key)
     secrets = [start_counter(each) for each in (running, paused)]
     paused.pause()
     await_offer(fleet, paused.sandbox_id)
