@@ -52,8 +52,8 @@ static bool starts(void)
 static void assert_set_aside(const char *segment, char **lines, const char *order)
 {
     g_autofree char *expected = arranged(lines, order), *text = contents_of(segment);
-    g_autofree char *before = g_strndup(text, (size_t)(strstr(text, ".torn") - text));
-    g_autofree char *name = g_strconcat(strrchr(before, '"') + 1, ".torn", NULL);
+    g_auto(GStrv) around = g_strsplit(text, ".torn", 2);
+    g_autofree char *name = g_strconcat(strrchr(around[0], '"') + 1, ".torn", NULL);
     g_autofree char *kept = contents_of(name);
 
     g_assert_cmpstr(kept, ==, expected);
