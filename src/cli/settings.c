@@ -13,7 +13,7 @@
 
 static const char *const PROGRAMS[] = {"fumehood-launcher", "fumehood-server", "fumehood-gate",
                                        "fumehood-init",     "fumehood-tracer", "fumehood-changes",
-                                       "fumehood-volume",   "fumehood-remote"};
+                                       "fumehood-volume",   "fumehood-remote", "fumehood-isolate"};
 
 void settings_clear(Settings *settings)
 {
