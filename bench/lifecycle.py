@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import bare
 import rig
 
-IDLE_PYTHON = ["python3", "-c", "import time; print(flush=True); time.sleep(1e6)"]
+IDLE_PYTHON = ["python3", "-c", "import os, time; print(os.getpid(), flush=True); time.sleep(1e6)"]
 LEAVE_RUNNING = '{ setsid "$@" 2>/dev/null & } | head -n 1'
 ROUNDS_PER_MICROVM = 3
 ROUNDS_PER_COLD_BOOT = 6
@@ -51,7 +51,7 @@ class Sandbox:
         self.server, self.tier = server, tier
         self.id = server.create(tier, None, **({"standby_after": standby_after} if standby_after else {}))
         self.path = f"/v1/sandboxes/{self.id}"
-        server.run(["sh", "-c", LEAVE_RUNNING, "sh", *IDLE_PYTHON], self.id, timeout=120)
+        self.pid = int(server.run(["sh", "-c", LEAVE_RUNNING, "sh", *IDLE_PYTHON], self.id, timeout=120)["stdout"])
 
     def timed(self, action: str) -> tuple[str, float]:
         rig.settle()
@@ -59,7 +59,8 @@ class Sandbox:
 
     def cycle(self) -> Turns:
         yield from map(self.timed, ("pause", "resume"))
-        self.server.run(["sh", "-c", "grep -qs python3 /proc/[0-9]*/comm"], self.id, timeout=120)
+        # Not through /proc: gVisor would save all that it had cached there, which the baseline has not.
+        self.server.run(["sh", "-c", f"kill -0 {self.pid}"], self.id, timeout=120)
 
     def wake(self) -> tuple[str, float]:
         rig.wait_until(lambda: self.server.call("GET", self.path)["state"] == "standby", "it is on standby")
