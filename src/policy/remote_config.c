@@ -4,7 +4,7 @@
 #include "policy/record_config.h"
 #include "policy/sections.h"
 
-#define LEASE_DEFAULT "5m"
+#define LEASE_MS_DEFAULT (5 * MINUTE_MS)
 #define LEASE_MS_MIN (5 * SECOND_MS)
 #define LEASE_MS_MAX HOUR_MS
 
@@ -15,9 +15,14 @@ json_t *config_remote(const Config *config)
 
 static bool parse_lease(const json_t *section, int64_t *ret_ms, GError **error)
 {
-    return units_parse_duration(field_text(section, "lease") ?: LEASE_DEFAULT, ret_ms, error) &&
-           ((*ret_ms >= LEASE_MS_MIN && *ret_ms <= LEASE_MS_MAX && *ret_ms % SECOND_MS == 0) ||
-            fail(error, ERR_INVALID, "must be whole seconds, from 5s to 1h"));
+    int64_t lease_ms = LEASE_MS_DEFAULT;
+
+    if (!field_quantity(section, "lease", units_parse_duration, &lease_ms, error))
+        return false;
+    if (lease_ms < LEASE_MS_MIN || lease_ms > LEASE_MS_MAX || lease_ms % SECOND_MS != 0)
+        return fail(error, ERR_INVALID, "must be whole seconds, from 5s to 1h");
+    *ret_ms = lease_ms;
+    return true;
 }
 
 int64_t config_remote_lease_ms(const Config *config)

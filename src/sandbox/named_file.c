@@ -1,6 +1,7 @@
 #include "sandbox/named_file.h"
 
 #include "base/fd.h"
+#include "secrets/source.h"
 
 #define FILE_SIZE_MAX MIB
 #define OPEN_WAIT_MS (30 * SECOND_MS)
@@ -17,9 +18,8 @@ char *service_read_file(Service *service, const char *path, GError **error)
 
     auto_fd int fd = service_open_file(service, index, wait_for(OPEN_WAIT_MS), error);
     g_autoptr(GByteArray) bytes = fd < 0 ? NULL : fd_read_all(fd, FILE_SIZE_MAX, error);
-    if (!bytes) {
+    char *text = bytes ? trimmed_text(cursor_from_array(bytes), error) : NULL;
+    if (!text)
         g_prefix_error(error, "%s: ", path);
-        return NULL;
-    }
-    return g_strchomp(cursor_to_string(cursor_from_array(bytes)));
+    return text;
 }

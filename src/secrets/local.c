@@ -33,7 +33,7 @@ static GByteArray *read_file(const Errand *errand, const char *path, GError **er
     return bytes;
 }
 
-static char *trimmed_text(Cursor bytes, GError **error)
+char *trimmed_text(Cursor bytes, GError **error)
 {
     cursor_take_literal(&bytes, BYTE_ORDER_MARK);
     g_autofree char *text = cursor_to_string(bytes);

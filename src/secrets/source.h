@@ -32,6 +32,8 @@ typedef struct {
 
 extern const Minter OAUTH2_MINTER, TOKEN_EXCHANGE_MINTER, GITHUB_APP_MINTER, AWS_STS_MINTER;
 
+/* Without a byte-order mark or space at its ends. It must be text, and not empty. */
+MUST_CHECK char *trimmed_text(Cursor bytes, GError **error);
 /* The text that {file: ...}, {env: ...} or {command: ...} gives, without space at its ends. */
 MUST_CHECK char *local_read(const Errand *errand, json_t *from, GError **error);
 /* The same for such an object under `name`, which then starts any error. */

@@ -1,4 +1,5 @@
 /* What the policy lets go to a provider. */
+#include "policy/remote_config.h"
 #include "policy_sample.h"
 
 #define PROVIDER                                                                             \
@@ -110,6 +111,7 @@ static void test_a_wrong_section_is_refused(void)
          "use https"},
         {"url: 'https://p:99999', key: {env: K}, templates: {base: {id: b}}", "not a URL"},
         {"url: 'https://p', key: {env: K}, templates: {a: {id: b}}, lease: 1s", "from 5s to 1h"},
+        {"url: 'https://p', key: {env: K}, templates: {a: {id: b}}, lease: 4", "from 5s to 1h"},
         {"url: 'https://p', key: {env: K}, templates: {a: {id: b, limits: {pids: 9}}}", "pids"},
     };
 
@@ -122,10 +124,21 @@ static void test_a_wrong_section_is_refused(void)
     }
 }
 
+static void test_a_bare_lease_is_seconds(void)
+{
+    g_autoptr(Config) usual = config_of(PROVIDER);
+    g_autoptr(Config) bare =
+        config_of("remote: {url: 'https://p', key: {env: K}, templates: {a: {id: b}}, lease: 90}");
+
+    g_assert_cmpint(config_remote_lease_ms(usual), ==, 300000);
+    g_assert_cmpint(config_remote_lease_ms(bare), ==, 90000);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/remote/tier", test_an_agent_must_name_the_tier);
+    g_test_add_func("/remote/lease", test_a_bare_lease_is_seconds);
     g_test_add_func("/remote/egress", test_egress_that_cannot_be_enforced_is_refused);
     g_test_add_func("/remote/secrets", test_secrets_never_leave);
     g_test_add_func("/remote/controls", test_other_controls_are_refused_by_name);
