@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/random.h"
+#include "cli/on_demand.h"
 #include "wire/frame.h"
 
 #define ATTEMPTS_MAX 4
@@ -98,6 +99,9 @@ static Stream *send_call(const Call *call, HttpBodyReader *ret_content, GError *
                 : call_on_socket(stream, request, body, wait, ret_content, &is_unread, &problem);
         if (reply)
             return check_reply(call, reply, ret_content, error) ? g_steal_pointer(&stream) : NULL;
+
+        if (attempt == ATTEMPTS_MAX && is_unread && !on_demand_explain_silence(error))
+            return NULL;
 
         /* An idle server may have been on its way out as we connected. One that has read the
          * request may have acted on it. */

@@ -15,6 +15,8 @@
 #define RETRY_US 5000
 #define LOG_SIZE_MAX MIB
 
+static bool has_started_one;
+
 static char *read_state_file(const char *name, size_t size_max)
 {
     g_autofree char *path = g_build_filename(cli_state_dir(), name, NULL);
@@ -30,6 +32,17 @@ static char *last_words(void)
 
     const char *line = strrchr(log, '\n') ? strrchr(log, '\n') + 1 : log;
     return g_strdup(g_str_has_prefix(line, "fumehood: ") ? line + strlen("fumehood: ") : line);
+}
+
+static bool fail_to_start(GError **error)
+{
+    g_autofree char *words = last_words();
+    return fail(error, ERR_FAILED, "the server did not start: %s", words ?: "it gave no reason");
+}
+
+bool on_demand_explain_silence(GError **error)
+{
+    return !has_started_one || fail_to_start(error);
 }
 
 /* Made anew, as the directory may be somebody else's, who could have left a link there. */
@@ -79,6 +92,7 @@ static bool start_server(int state_fd, int lock_fd, GError **error)
     if (pid == 0)
         become_server((Takeoff){&settings, state_fd, lock_fd, .tcp_fd = -1}, log_fd);
 
+    has_started_one = true;
     /* The pipe closes when the child has become the launcher, or has failed to. */
     fd_close(&write_fd);
     return wait_ready(wait_for(START_WAIT_MS), read_fd, POLLIN, error);
@@ -98,11 +112,8 @@ bool serve_on_demand(GError **error)
             return true;
 
         auto_fd int lock_fd = state_dir_lock(state_fd, &problem);
-        if (lock_fd >= 0 && started) {
-            g_autofree char *words = last_words();
-            return fail(error, ERR_FAILED, "the server did not start: %s",
-                        words ?: "it gave no reason");
-        }
+        if (lock_fd >= 0 && started)
+            return fail_to_start(error);
         if (lock_fd >= 0 && !(started = start_server(state_fd, lock_fd, error)))
             return false;
         if (lock_fd < 0 && (!error_is(problem, ERR_CONFLICT) || !wait_goes_on(wait, NULL))) {
@@ -225,11 +236,8 @@ bool serve_in_background(const char *listen, GError **error)
     if (pid < 0)
         return fail_errno(error, "cannot fork");
     for (Wait wait = wait_for(START_WAIT_MS); !listens_on_tcp(state_fd); g_usleep(RETRY_US))
-        if (waitpid(pid, NULL, WNOHANG) != 0 || !wait_goes_on(wait, NULL)) {
-            g_autofree char *words = last_words();
-            return fail(error, ERR_FAILED, "the server did not start: %s",
-                        words ?: "it gave no reason");
-        }
+        if (waitpid(pid, NULL, WNOHANG) != 0 || !wait_goes_on(wait, NULL))
+            return fail_to_start(error);
     log_line("started a server, with its log in %s/" STATE_LOG "; to stop it: sudo kill %d",
              cli_state_dir(), pid);
     return true;

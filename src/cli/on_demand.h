@@ -16,3 +16,6 @@ MUST_CHECK bool on_demand_retire_if_stale(GError **error);
 MUST_CHECK int on_demand_take_lock(int state_fd, GError **error);
 /* Keeps a server that has reloaded its configuration from being taken for out of date. */
 void on_demand_note_policy(const char *sha256);
+/* The socket is bound before the server is ready, so one that gives up only leaves requests unread.
+ * If this process started it, fails with its last words. */
+MUST_CHECK bool on_demand_explain_silence(GError **error);

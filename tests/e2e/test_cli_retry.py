@@ -3,6 +3,8 @@
 import os
 import socket
 
+import pytest
+
 
 def test_a_change_is_sent_again_only_if_the_server_had_not_read_it(make_server):
     server = make_server(start=False)
@@ -28,3 +30,10 @@ def test_a_change_is_sent_again_only_if_the_server_had_not_read_it(make_server):
             cli.kill()
             (server.state / "api.sock").unlink()
     assert cli.returncode == 125 and b"closed; it may have carried the request out" in complaint
+
+
+@pytest.mark.parametrize("command", [["ps"], ["run", "--", "true"], ["env", "--listen=127.0.0.1:0"]])
+def test_a_server_on_demand_that_gives_up_is_quoted(make_server, command):
+    done = make_server({"egress": {"extra_ca": "/absent.pem"}}, start=False).cli(*command)
+
+    assert done.returncode == 125 and b"the server did not start: egress.extra_ca" in done.stderr, done.stderr
