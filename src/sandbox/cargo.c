@@ -7,7 +7,6 @@
 #include "engine/microvm.h"
 #include "engine/restore.h"
 #include "engine/saved_folder.h"
-#include "sandbox/terms.h"
 #include "store/parcel.h"
 #include "template/shared_images.h"
 #include "wire/message.h"
@@ -65,7 +64,7 @@ void cargo_discard(Service *service, const json_t *cargo)
 static bool check_host(const Service *service, const json_t *description, const json_t *cargo,
                        GError **error)
 {
-    const char *tier = terms_text(field_get(description, "terms"), "boundary") ?: "";
+    const char *tier = field_text(field_get(description, "terms"), "boundary") ?: "";
     json_auto_t *manifest = json_copy(field_get(cargo, "manifest"));
     Boundary boundary = BOUNDARY_GVISOR;
 
@@ -88,7 +87,7 @@ static bool check_host(const Service *service, const json_t *description, const 
 /* Puts the name of root's own copy of the engine in the manifest. */
 static bool adopt_own_engine(const Service *service, json_t *manifest, GError **error)
 {
-    const char *engine = terms_text(manifest, "engine"), *init = terms_text(manifest, "init");
+    const char *engine = field_text(manifest, "engine"), *init = field_text(manifest, "init");
 
     if (!engine)
         return true;
@@ -107,12 +106,12 @@ static bool adopt_own_engine(const Service *service, json_t *manifest, GError **
         return false;
     if (!json_equal(field_get(reply.body, "engine_version"), field_get(manifest, "engine_version")))
         return fail(error, ERR_UNAVAILABLE, "it needs \"%s\", and this node has \"%s\"",
-                    terms_text(manifest, "engine_version") ?: name,
-                    terms_text(reply.body, "engine_version") ?: "none");
+                    field_text(manifest, "engine_version") ?: name,
+                    field_text(reply.body, "engine_version") ?: "none");
     if (init && !json_is_true(field_get(reply.body, "has_init")))
         return fail(error, ERR_UNAVAILABLE,
                     "it needs the build of fumehood %s that started it, and this node has another",
-                    terms_text(manifest, "fumehood") ?: "");
+                    field_text(manifest, "fumehood") ?: "");
     json_object_set(manifest, "engine", field_get(reply.body, "engine"));
     return true;
 }
@@ -170,8 +169,8 @@ static bool fill_folder(const Service *service, const char *id, int draft_fd, co
 
 Template *cargo_receive(Service *service, json_t *description, const json_t *cargo, GError **error)
 {
-    const char *id = terms_text(description, "id") ?: "";
-    const char *name = terms_text(field_get(description, "terms"), "template") ?: "";
+    const char *id = field_text(description, "id") ?: "";
+    const char *name = field_text(field_get(description, "terms"), "template") ?: "";
     json_auto_t *manifest = json_deep_copy(field_get(cargo, "manifest"));
 
     if (!check_host(service, description, cargo, error) ||

@@ -69,12 +69,12 @@ const char *holding_find_tie(const Service *service, const json_t *terms)
 {
     const json_t *headers = field_get(terms, "headers");
 
-    if (!id_home(terms_text(terms, "sandbox_id") ?: ""))
+    if (!id_home(field_text(terms, "sandbox_id") ?: ""))
         return "it cannot move to another node, as it is from before this one joined the cluster";
     if (json_array_size(field_get(terms, "volumes")) > 0)
         return "it cannot move to another node, as its volumes are on this one";
     for (size_t i = 0; i < json_array_size(headers); i++) {
-        const char *secret = terms_text(json_array_get(headers, i), "secret");
+        const char *secret = field_text(json_array_get(headers, i), "secret");
 
         if (secret && !config_find_secret(service->config, secret))
             return "it cannot move to another node, as a secret that it uses is stored on this one";
@@ -105,7 +105,7 @@ bool holding_read(Service *service, const char *id, Fact *ret_fact, GError **err
 
 static bool names_this_node(const Service *service, const json_t *value)
 {
-    return g_strcmp0(terms_text(value, "node"), service->facts->node) == 0;
+    return g_strcmp0(field_text(value, "node"), service->facts->node) == 0;
 }
 
 bool holding_names_this_node(const Service *service, const Fact *fact)
@@ -121,7 +121,7 @@ bool holding_drop_if_stale(Sandbox *paused, const Fact *fact)
         return false;
 
     g_autofree char *reason =
-        g_strdup_printf("it has moved to the node %s", terms_text(fact->value, "node"));
+        g_strdup_printf("it has moved to the node %s", field_text(fact->value, "node"));
     sandbox_end(paused, is_ours ? ENDED_BY_FAILURE : ENDED_BY_PAUSED,
                 is_ours ? "the cluster has it as ended" : reason);
     return true;
@@ -129,7 +129,7 @@ bool holding_drop_if_stale(Sandbox *paused, const Fact *fact)
 
 static bool has_same_snapshot(const Fact *fact, const Sandbox *paused)
 {
-    return g_strcmp0(terms_text(field_get(fact->value, "description"), "id"),
+    return g_strcmp0(field_text(field_get(fact->value, "description"), "id"),
                      paused->snapshot->id) == 0;
 }
 
@@ -224,7 +224,7 @@ static bool fail_moved(const Sandbox *sandbox, const json_t *value, GError **err
     if (field_get(value, "ended"))
         return fail(error, ERR_NOT_FOUND, "sandbox %s has ended", sandbox->id);
     return fail(error, ERR_BUSY, "sandbox %s has just moved to the node %s; try again", sandbox->id,
-                terms_text(value, "node"));
+                field_text(value, "node"));
 }
 
 /* It always writes, so that an offer which Nomad did not answer cannot land afterwards. */
@@ -413,6 +413,6 @@ bool holding_tidy(Service *service, const char *id, json_t *digests, GError **er
         return false;
 
     const json_t *template = field_get(field_get(fact.value, "description"), "template");
-    json_object_set_new(digests, terms_text(template, "digest") ?: "", json_true());
+    json_object_set_new(digests, field_text(template, "digest") ?: "", json_true());
     return true;
 }

@@ -53,7 +53,7 @@ bool moving_locate(Service *service, const char *id, char **ret_node, GError **e
 
     if (holding_is_possible(service) && id_is_valid(id) && !holding_read(service, id, &fact, error))
         return false;
-    *ret_node = g_strdup(terms_text(fact.value, "node"));
+    *ret_node = g_strdup(field_text(fact.value, "node"));
     return true;
 }
 
@@ -65,7 +65,7 @@ static bool fail_not_offered(const char *id, GError **error)
 static bool check_offer(const Fact *fact, const char *id, const char *holder, GError **error)
 {
     const json_t *description = field_get(fact->value, "description");
-    const char *node = terms_text(fact->value, "node");
+    const char *node = field_text(fact->value, "node");
 
     if (node && !g_str_equal(node, holder))
         return fail(error, ERR_CONFLICT, "sandbox %s has moved to the node %s; try again", id,
@@ -103,7 +103,7 @@ static bool settle_in(Service *service, json_t *description, const char *holder,
 {
     Actor owner = terms_actor(field_get(description, "terms"));
     json_auto_t *details =
-        json_pack("{ss ss}", "from_node", holder, "snapshot_id", terms_text(description, "id"));
+        json_pack("{ss ss}", "from_node", holder, "snapshot_id", field_text(description, "id"));
     g_autoptr(Snapshot) snapshot =
         record_request(service->record, &owner, "sandbox.arrive", details, NULL, error)
             ? snapshot_import(service, description, error)
@@ -155,7 +155,7 @@ static bool take(Service *service, const char *id, const char *holder, bool *ret
     if ((*ret_is_ours = fact_update(service->facts, fact.name, claim, &wish, error)) &&
         settle_in(service, description, holder, error))
         return true;
-    saved_remove(terms_text(description, "id"));
+    saved_remove(field_text(description, "id"));
     return false;
 }
 

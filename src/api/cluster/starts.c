@@ -14,11 +14,6 @@
 #define MEMORY_MB_MAX (1 << 30)
 #define E2B_SECRET_MARK "${e2b.secrets."
 
-static const char *text_of(const json_t *object, const char *name)
-{
-    return json_to_string(field_get(object, name));
-}
-
 /* The boundary is the one that a single machine with all the nodes' tiers would choose. */
 bool need_for(const Trip *trip, const GArray *peers, Ask ask, Need *ret_need)
 {
@@ -104,7 +99,8 @@ Routed route_build(const Trip *trip, GError **error)
         !peek_json(trip, NATIVE_BODY_SIZE_MAX, &body, error))
         return ROUTED_FAILED;
     return route_to_builder(
-        trip, text_of(body, "agent") ?: http_target_parameter(trip->call->target, "agent"), error);
+        trip, field_text(body, "agent") ?: http_target_parameter(trip->call->target, "agent"),
+        error);
 }
 
 /* With storage, every node has every built template. */
@@ -155,7 +151,7 @@ static Routed place(const Trip *trip, const Start *start, GError **error)
 /* One owner's volumes are made on one node, so the first says where all are. */
 static bool follow_volumes(const Trip *trip, const json_t *mounts, Start *start, GError **error)
 {
-    const char *name = text_of(json_array_get(mounts, 0), "name");
+    const char *name = field_text(json_array_get(mounts, 0), "name");
 
     start->held = "the volume";
     return !name || find_volume(trip, (Wanted){name, start->ask.agent, start->ask.user},
@@ -172,15 +168,16 @@ Routed route_run(const Trip *trip, GError **error)
         return ROUTED_FAILED;
     if (!body || !read_sandbox_request(body, &request, NULL))
         return ROUTED_HERE;
-    if (text_of(body, "from")) {
-        if (!find_checkpoint(trip, (Wanted){text_of(body, "from")}, &start.holder, error))
+    if (field_text(body, "from")) {
+        if (!find_checkpoint(trip, (Wanted){field_text(body, "from")}, &start.holder, error))
             return ROUTED_FAILED;
         return start.holder.member ? route_to(trip, &start.holder, "the checkpoint", error)
                                    : ROUTED_HERE;
     }
     start.ask = request.ask;
     if (asks_for_isolate(body))
-        start.ask.isolate_language = code_isolate_language(text_of(body, "language") ?: "") ?: "js";
+        start.ask.isolate_language =
+            code_isolate_language(field_text(body, "language") ?: "") ?: "js";
     return follow_volumes(trip, request.volumes, &start, error) ? place(trip, &start, error)
                                                                 : ROUTED_FAILED;
 }
@@ -218,9 +215,9 @@ Routed route_e2b_create(const Trip *trip, GError **error)
         return ROUTED_HERE;
 
     const json_t *metadata = field_get(body, "metadata");
-    Start start = {{.user = text_of(metadata, "user"),
-                    .tier = text_of(metadata, "fumehood.tier"),
-                    .template = text_of(body, "templateID"),
+    Start start = {{.user = field_text(metadata, "user"),
+                    .tier = field_text(metadata, "fumehood.tier"),
+                    .template = field_text(body, "templateID"),
                     .lasting = true,
                     .limits.memory = memory_mb * (int64_t)MIB},
                    http_header_get(trip->request, "Idempotency-Key")};
@@ -246,7 +243,7 @@ Routed route_mcp(const Trip *trip, GError **error)
         !mcp_is_tool_call(&message) || !mcp_settings_read(trip->call, &settings, NULL))
         return ROUTED_HERE;
 
-    const char *id = text_of(field_get(message.params, "arguments"), "sandbox");
+    const char *id = field_text(field_get(message.params, "arguments"), "sandbox");
     g_autoptr(GError) problem = NULL;
     Start start = {settings.request.ask};
     if (!id && trip->call->origin)

@@ -46,15 +46,10 @@ static GArray *gather_same(const Trip *trip, Routed *ret_routed, GError **error)
     return view_gather(trip, &question, ret_routed, error);
 }
 
-static const char *text_of(const json_t *item, const char *field)
-{
-    return json_to_string(field_get(item, field)) ?: "";
-}
-
 /* A sandbox that moves can be seen twice, and a lost one is told of by two nodes. */
 static int liveliness(const json_t *item)
 {
-    const char *state = text_of(field_get(item, "item") ?: item, "state");
+    const char *state = field_text_or_empty(field_get(item, "item") ?: item, "state");
 
     return field_get(item, "reason") ? 0 : g_str_equal(state, "paused") ? 1 : 2;
 }
@@ -71,12 +66,12 @@ static json_t *unite(const GArray *answers, const char *field, const char *id_fi
         size_t index = 0;
 
         json_array_foreach(items, index, item) {
-            const json_t *rival = json_object_get(by_id, text_of(item, id_field));
+            const json_t *rival = json_object_get(by_id, field_text_or_empty(item, id_field));
 
             if (!field_get(item, "node"))
                 json_object_set_new(item, "node", json_from_text(answer->peer.name));
             if (!rival || liveliness(item) > liveliness(rival))
-                json_object_set(by_id, text_of(item, id_field), item);
+                json_object_set(by_id, field_text_or_empty(item, id_field), item);
         }
     }
     return by_id;
@@ -90,8 +85,8 @@ static int compare_by(const void *one, const void *other, void *fields)
     for (size_t i = 0; !order && i < json_array_size(fields); i++) {
         const char *field = json_string_value(json_array_get(fields, i));
 
-        order =
-            strcmp(text_of(*(json_t *const *)one, field), text_of(*(json_t *const *)other, field));
+        order = strcmp(field_text_or_empty(*(json_t *const *)one, field),
+                       field_text_or_empty(*(json_t *const *)other, field));
     }
     return order;
 }
@@ -194,8 +189,9 @@ static void add_rows(json_t *by_owner, const json_t *rows)
 {
     for (size_t i = 0; i < json_array_size(rows); i++) {
         json_t *row = json_array_get(rows, i);
-        g_autofree char *owner = g_strjoin("\n", text_of(row, "agent"), text_of(row, "user"),
-                                           text_of(row, "session"), NULL);
+        g_autofree char *owner =
+            g_strjoin("\n", field_text_or_empty(row, "agent"), field_text_or_empty(row, "user"),
+                      field_text_or_empty(row, "session"), NULL);
 
         if (json_object_get(by_owner, owner))
             add_amounts(json_object_get(by_owner, owner), row);
