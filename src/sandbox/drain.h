@@ -1,5 +1,5 @@
-/* What a node does in the background so that sandboxes can move: it offers those that are paused;
- * while it drains, it pauses and releases the rest; and it takes what other nodes release. */
+/* What a node does in the background so that sandboxes can move: it offers those that are paused
+ * and, while it drains, it pauses and releases the rest. adoption.h is the other side. */
 #pragma once
 
 #include "sandbox/registry.h"
@@ -8,8 +8,8 @@
 #define STOPPING "stopping/" /* by fact_name_for a node: {"until_ms", "sandboxes": {ID: true}} */
 
 MUST_CHECK bool drain_start(Service *service, GError **error);
-/* What the last look at Nomad found. `released` has their ids as its keys. */
-void drain_note(bool is_draining, const json_t *released);
+/* What the last look at Nomad found. */
+void drain_note(bool is_draining);
 /* Also while the server is stopping. */
 bool drain_is_under_way(void);
 /* Asks the other nodes to take a paused sandbox, and waits a while for that. */

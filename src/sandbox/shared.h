@@ -19,3 +19,5 @@ MUST_CHECK bool shared_lets_decide(const Service *service, const Config *config,
 /* In a cluster. Whether that is its policy, as last heard. */
 bool shared_policy_is(const Config *config);
 MUST_CHECK bool shared_policy_set(Service *service, const Config *config, GError **error);
+/* Takes up a change of it. `watched` is the list of all that is. */
+MUST_CHECK bool shared_policy_follow(Service *service, const json_t *watched, GError **error);
