@@ -167,7 +167,7 @@ Grant *service_judge(Service *service, const Caller *caller, const Ask *ask, con
     Ask whole = *ask;
 
     *ret_policy_sha256 = config->sha256;
-    if (!shared_lets_decide(service, config, ask->action, error))
+    if (!shared_lets_decide(service, config, ask->action, caller->key_id, error))
         return NULL;
     /* A kill must not depend on the store. */
     if (user && ask->action != ACTION_KILL &&

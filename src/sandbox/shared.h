@@ -12,9 +12,9 @@ MUST_CHECK bool shared_start(Service *service, GError **error);
 
 /* Whether this node can start sandboxes: it has heard from Nomad, and has the cluster's policy. */
 bool shared_is_ready(const Service *service, GError **error);
-/* Whether it may decide on `action`, by `config`. */
+/* Whether it may decide on `action` by `config`, for the holder of that key, which may be NULL. */
 MUST_CHECK bool shared_lets_decide(const Service *service, const Config *config, Action action,
-                                   GError **error);
+                                   const char *key_id, GError **error);
 
 /* In a cluster. Whether that is its policy, as last heard. */
 bool shared_policy_is(const Config *config);

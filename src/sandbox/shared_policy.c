@@ -107,7 +107,7 @@ static bool check_policy(const Service *service, const Config *config, GError **
 
 bool shared_is_ready(const Service *service, GError **error)
 {
-    return shared_lets_decide(service, service->config, ACTION_START, error);
+    return shared_lets_decide(service, service->config, ACTION_START, NULL, error);
 }
 
 /* What an operator needs in order to see what is wrong, and to mend it. */
@@ -125,11 +125,29 @@ static bool uses_running_sandbox(Action action)
            action == ACTION_SEE_USAGE;
 }
 
-bool shared_lets_decide(const Service *service, const Config *config, Action action, GError **error)
+/* Not by this node's copy: in the second that the news takes, a key could make its successor. */
+static bool check_key(const Service *service, const char *key_id, GError **error)
 {
-    return !service->facts || is_always_decided(action) ||
-           ((uses_running_sandbox(action) || facts_are_fresh(service->facts, error)) &&
-            check_policy(service, config, error));
+    g_autoptr(GError) problem = NULL;
+    bool is_revoked = false;
+
+    /* What a sandbox's token acts under may be no key. */
+    if (key_id && !store_key_is_revoked(service->store, key_id, &is_revoked, &problem) &&
+        !error_is(problem, ERR_NOT_FOUND))
+        return fail(error, problem->code, "%s", problem->message);
+    return !is_revoked || fail(error, ERR_UNAUTHENTICATED, "the key %s is revoked", key_id);
+}
+
+bool shared_lets_decide(const Service *service, const Config *config, Action action,
+                        const char *key_id, GError **error)
+{
+    if (!service->facts || is_always_decided(action))
+        return true;
+    if (uses_running_sandbox(action))
+        return check_policy(service, config, error);
+    /* A start's admission asks about the key that the sandbox will be under. */
+    return facts_are_fresh(service->facts, error) && check_policy(service, config, error) &&
+           (action == ACTION_START || check_key(service, key_id, error));
 }
 
 static int64_t policy_version(void)

@@ -154,6 +154,14 @@ def test_a_key_works_on_every_node_until_it_is_revoked_on_any(fleet):
     eventually(lambda: objects_of(fleet, cargo["parts"]["pages.img"]) == 0, "the storage has too")
 
 
+def test_a_revoked_key_cannot_make_its_successor_on_a_node_that_has_yet_to_hear(fleet):
+    for node in fleet.nodes:
+        made = node.expect(201, "POST", "/v1/keys", {"agent": "boss", "role": "operator"})
+        node.expect(201, "POST", "/v1/keys", {"agent": "heir"}, key=made["key"])
+        fleet.others(node)[0].expect(204, "DELETE", f"/v1/keys/{made['id']}")
+        refused(node.request("POST", "/v1/keys", {"agent": "heir"}, key=made["key"]), "revoked", 401)
+
+
 def test_storage_that_hangs_holds_up_no_revocation_and_no_kill(fleet, key):
     first = fleet.nodes[0]
     made = first.expect(201, "POST", "/v1/keys", {"agent": "doomed"})
