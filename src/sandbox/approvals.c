@@ -8,7 +8,7 @@
 
 static const char *const STATUSES[] = {"pending", "approved", "denied", "used", "expired", NULL};
 
-/* Held from reading a status to changing it, so that the record shows only answers that counted. */
+/* Held from reading a status to changing it, so that answers on one machine do not race. */
 static pthread_mutex_t deciding = PTHREAD_MUTEX_INITIALIZER;
 
 static bool has(const json_t *approval, const char *name, const char *value)
@@ -16,9 +16,11 @@ static bool has(const json_t *approval, const char *name, const char *value)
     return value && g_strcmp0(field_text(approval, name), value) == 0;
 }
 
+/* "uid:0@NODE" is the same party as "uid:0": where its request is served is chance. */
 char *approval_party(const Actor *actor)
 {
-    return actor->key_id ? g_strconcat("key:", actor->key_id, NULL) : g_strdup(actor->client);
+    return actor->key_id ? g_strconcat("key:", actor->key_id, NULL)
+                         : g_strndup(actor->client, strcspn(actor->client ?: "", "@"));
 }
 
 char *approval_digest(const json_t *subject)
@@ -43,6 +45,18 @@ bool approval_request(Service *service, const Actor *actor, const char *id, cons
                           g_str_equal(kind, KIND_PROPOSAL) ? "proposal.create" : "approval.request",
                           details, NULL, error) &&
            store_approval_add(service->store, &approval, error);
+}
+
+/* Recorded first. If another node has come between, the record then says that it did not count. */
+static bool move(Service *service, const Actor *actor, const char *operation, json_t *details,
+                 const json_t *approval, const char *to, const char *by, GError **error)
+{
+    g_autoptr(GError) refusal = NULL;
+
+    return record_request(service->record, actor, operation, details, NULL, error) &&
+           (store_approval_move(service->store, field_text(approval, "id"),
+                                field_text(approval, "status"), to, by, &refusal) ||
+            service_refuse(service, actor, operation, details, refusal, error));
 }
 
 static bool is_recent(const json_t *approval)
@@ -75,9 +89,7 @@ bool approval_spend(Service *service, const Actor *actor, const json_t *subject,
         json_auto_t *details = json_pack("{ss ss}", "approval_id", field_text(last, "id"),
                                          "approved_by", field_text(last, "decided_by"));
 
-        return record_request(service->record, actor, "approval.use", details, NULL, error) &&
-               store_approval_move(service->store, field_text(last, "id"), "approved", "used", NULL,
-                                   error);
+        return move(service, actor, "approval.use", details, last, "used", NULL, error);
     }
     /* Asking again must not wear a person down. */
     if (has(last, "status", "denied") && is_recent(last))
@@ -187,9 +199,8 @@ json_t *approval_decide(Service *service, const Client *client, const char *id, 
         service_refuse(service, &actor, operation, details, refusal, error);
         return NULL;
     }
-    return record_request(service->record, &actor, operation, details, NULL, error) &&
-                   store_approval_move(service->store, id, field_text(approval, "status"),
-                                       approve ? "approved" : "denied", party, error)
+    return move(service, &actor, operation, details, approval, approve ? "approved" : "denied",
+                party, error)
                ? store_approval_get(service->store, id, error)
                : NULL;
 }

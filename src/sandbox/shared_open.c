@@ -14,15 +14,10 @@ typedef struct {
     GError *error;
 } Reader;
 
-static const char *text_of(const json_t *object, const char *name)
-{
-    return json_to_string(field_get(object, name));
-}
-
 /* The content of the file that `name` names, if it is given. */
 static const char *read_named(Reader *reader, const json_t *section, const char *name)
 {
-    const char *path = text_of(section, name) ?: text_of(field_get(section, name), "file");
+    const char *path = field_text(section, name) ?: field_text(field_get(section, name), "file");
     char *text =
         path && !reader->error ? service_read_file(reader->service, path, &reader->error) : NULL;
 
@@ -32,7 +27,7 @@ static const char *read_named(Reader *reader, const json_t *section, const char 
 
 static WebSettings read_web(Reader *reader, const json_t *section, const char *url_name)
 {
-    return (WebSettings){text_of(section, url_name), read_named(reader, section, "ca"),
+    return (WebSettings){field_text(section, url_name), read_named(reader, section, "ca"),
                          read_named(reader, section, "cert"), read_named(reader, section, "key")};
 }
 
@@ -74,14 +69,14 @@ bool shared_open(Service *service, GError **error)
     Reader reader = {service, texts};
     S3Settings s3 = {
         read_web(&reader, storage, "endpoint"),
-        text_of(storage, "bucket"),
+        field_text(storage, "bucket"),
         cluster_name(config),
-        text_of(storage, "region"),
+        field_text(storage, "region"),
         {read_named(&reader, storage, "access_key"), read_named(&reader, storage, "secret_key")}};
     FactsSettings settings = {cluster_name(config),
                               cluster_node_name(config),
-                              {read_web(&reader, nomad, "address"), text_of(nomad, "node_id"),
-                               read_named(&reader, nomad, "token"), text_of(nomad, "namespace")},
+                              {read_web(&reader, nomad, "address"), field_text(nomad, "node_id"),
+                               read_named(&reader, nomad, "token"), field_text(nomad, "namespace")},
                               storage ? &s3 : NULL};
 
     if (reader.error) {

@@ -1,7 +1,6 @@
 /* Whether this node may decide: it needs the cluster's policy and, for most things, Nomad. */
 #include "sandbox/oversight.h"
 #include "sandbox/shared.h"
-#include "sandbox/terms.h"
 
 #define POLICY "policy"
 
@@ -69,8 +68,8 @@ static bool fetch_policy(Service *service, GError **error)
     HOLD(&known.mutex);
     g_free(known.policy);
     g_free(known.policy_node);
-    known.policy = g_strdup(terms_text(fact.value, "sha256") ?: "");
-    known.policy_node = g_strdup(terms_text(fact.value, "node") ?: "?");
+    known.policy = g_strdup(field_text(fact.value, "sha256") ?: "");
+    known.policy_node = g_strdup(field_text(fact.value, "node") ?: "?");
     known.policy_version = fact.version;
     return true;
 }

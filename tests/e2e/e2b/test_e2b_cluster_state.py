@@ -20,6 +20,7 @@ EGRESS = [
     {"host": WEB, "labels": ["untrusted"]},
     {"host": CRM, "labels": ["sensitive"]},
     {"host": MAIL, "labels": ["writing"]},
+    {"host": f"*.{MAIL}", "labels": ["writing"]},
 ]
 AGENTS = {
     "strict": {"rule_of_two": "enforce", "labels": {"inputs": []}, "egress": EGRESS},
@@ -207,6 +208,31 @@ def test_racing_nodes_cannot_give_a_session_all_three_properties(fleet):
     fleet.nodes[1].expect(200, "POST", f"/v1/approvals/{error['approval_id']}/approve", key=approver)
     assert try_run(fleet.nodes[0], key, session=session, allow=[host]).status == 200
     assert fleet.nodes[2].expect(200, "GET", f"/v1/approvals/{error['approval_id']}")["status"] == "used"
+
+
+def test_root_approves_nothing_of_its_own_wherever_that_was_served(fleet):
+    first, approver = fleet.nodes[0], fleet.nodes[0].key("people", role="approver")
+    session = first.expect(201, "POST", "/v1/sessions", {"agent": "strict"})["session"]
+    asked = []
+
+    def is_asked_elsewhere():
+        asked.append(f"{len(asked)}.{MAIL}")
+        reply = first.request(
+            "POST", "/v1/run", TRUE | {"agent": "strict", "session": session, "allow": [WEB, CRM, asked[-1]]}
+        )
+        approval = refused(reply, "Rule of Two")["approval_id"]
+        return not recorded(first, approval, "approval.request") and approval
+
+    path = f"/v1/approvals/{eventually(is_asked_elsewhere, 'another node has served it')}/approve"
+    for node in fleet.nodes:
+        refused(node.request("POST", path), "their own request")
+    with ThreadPoolExecutor() as pool:
+        replies = list(pool.map(lambda node: node.request("POST", path, key=approver), fleet.nodes))
+    assert sorted(each.status for each in replies) == [200, 409, 409]
+    # The record leaves one answer standing.
+    answers = first.events(session=session, event="approval.approve")
+    lost = sum("no longer" in each.get("status_detail", "") for each in answers)
+    assert sum("status_code" not in each for each in answers) - lost == 1
 
 
 def test_a_proposal_too_large_for_nomad_runs_once_however_many_nodes_are_asked(fleet):
