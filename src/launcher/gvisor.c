@@ -9,8 +9,8 @@
 
 #include "base/fd.h"
 #include "launcher/disk.h"
-#include "launcher/doze.h"
 #include "launcher/gvisor_log.h"
+#include "launcher/gvisor_process.h"
 #include "launcher/jail.h"
 #include "launcher/kept.h"
 #include "launcher/observe.h"

@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "launcher/disk.h"
+#include "launcher/gvisor_process.h"
 #include "launcher/observe.h"
 #include "wire/message.h"
 
@@ -63,6 +64,8 @@ static void end(const Keeper *keeper, const char *cause)
         kill(-1, SIGSTOP); /* so that nothing runs again */
         ignore_result(cgroup_thaw(&keeper->box->engine_cgroup, NULL)); /* else the launcher will */
     }
+    if (keeper->box->boundary == BOUNDARY_GVISOR)
+        gvisor_hasten_death();
     observe_drain(keeper->box);
     json_object_set_new(report, "used", keeper_consumption(keeper));
     kill(-1, SIGKILL); /* everything in this pid namespace but the keeper */

@@ -5,8 +5,8 @@
 #include "base/fd.h"
 #include "launcher/changes.h"
 #include "launcher/disk.h"
-#include "launcher/doze.h"
 #include "launcher/gvisor_log.h"
+#include "launcher/gvisor_process.h"
 #include "launcher/keeper.h"
 #include "launcher/save.h"
 #include "launcher/volumes.h"
@@ -105,7 +105,7 @@ static bool doze(G_GNUC_UNUSED Keeper *keeper, const Message *request)
     int64_t ms = 0;
     bool valid = field_integer(request->body, "ms", 0, DOZE_SLACK_MS_MAX, &ms, NULL);
 
-    doze_set_slack(ms);
+    gvisor_set_slack(ms);
     return valid;
 }
 

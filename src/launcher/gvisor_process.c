@@ -1,0 +1,53 @@
+#include "launcher/gvisor_process.h"
+
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+#define USUAL_SLACK_NS 50000
+#define LINK_FD_MAX 128 /* the packet socket is among its first descriptors */
+
+static pid_t read_pid(void)
+{
+    g_autofree char *text = file_read_text(AT_FDCWD, BOX_GVISOR_PID, KIB, NULL);
+    int64_t pid = 0;
+
+    return text && units_parse_count(g_strstrip(text), &pid, NULL) ? (pid_t)pid : -1;
+}
+
+void gvisor_set_slack(int64_t slack_ms)
+{
+    pid_t pid = read_pid();
+    g_autofree char *folder = g_strdup_printf("/proc/%d/task", pid);
+    g_autofree char *slack = units_format_count(slack_ms ? slack_ms * 1000000 : USUAL_SLACK_NS);
+    g_autoptr(GDir) threads = g_dir_open(folder, 0, NULL);
+    int64_t thread = 0;
+
+    for (const char *name = NULL; threads && (name = g_dir_read_name(threads));) {
+        g_autofree char *path = g_build_filename("/proc", name, "timerslack_ns", NULL);
+
+        /* Go takes this signal as a hint, and it cuts short a sleep that has the old slack. */
+        if (file_set(AT_FDCWD, path, slack, NULL) && !slack_ms &&
+            units_parse_count(name, &thread, NULL))
+            tgkill(pid, (pid_t)thread, SIGURG);
+    }
+}
+
+void gvisor_hasten_death(void)
+{
+    pid_t pid = read_pid();
+    auto_fd int pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+
+    for (int fd = 0; pid_fd >= 0 && fd < LINK_FD_MAX; fd++) {
+        g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", pid, fd);
+        char protocol[sizeof "PACKET"] = "";
+
+        if (getxattr(path, "system.sockprotoname", protocol, sizeof protocol) > 0 &&
+            memcmp(protocol, "PACKET", sizeof protocol) == 0 &&
+            syscall(SYS_pidfd_getfd, pid_fd, fd, 0) >= 0)
+            return;
+    }
+}
