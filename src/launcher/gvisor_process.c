@@ -18,6 +18,14 @@ static pid_t read_pid(void)
     return text && units_parse_count(g_strstrip(text), &pid, NULL) ? (pid_t)pid : -1;
 }
 
+static bool is_napping(const char *thread)
+{
+    g_autofree char *path = g_build_filename("/proc", thread, "syscall", NULL);
+    g_autofree char *call = file_read_text(AT_FDCWD, path, KIB, NULL);
+
+    return call && g_str_has_prefix(call, G_STRINGIFY(SYS_nanosleep) " ");
+}
+
 void gvisor_set_slack(int64_t slack_ms)
 {
     pid_t pid = read_pid();
@@ -29,8 +37,9 @@ void gvisor_set_slack(int64_t slack_ms)
     for (const char *name = NULL; threads && (name = g_dir_read_name(threads));) {
         g_autofree char *path = g_build_filename("/proc", name, "timerslack_ns", NULL);
 
-        /* Go takes this signal as a hint, and it cuts short a sleep that has the old slack. */
-        if (file_set(AT_FDCWD, path, slack, NULL) && !slack_ms &&
+        /* Go takes this signal as a hint, and it cuts short a nap that has the old slack. A thread
+         * that waits for input would go back to that with one of Go's processors, for 10 ms. */
+        if (file_set(AT_FDCWD, path, slack, NULL) && !slack_ms && is_napping(name) &&
             units_parse_count(name, &thread, NULL))
             tgkill(pid, (pid_t)thread, SIGURG);
     }

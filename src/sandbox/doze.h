@@ -1,4 +1,4 @@
-/* Spares the host the CPU that an idle gVisor burns; see launcher/doze.h. A lasting sandbox dozes
+/* Spares the host the CPU that an idle gVisor burns; see launcher/gvisor_process.h. A lasting sandbox dozes
  * while nobody uses it and it does next to nothing. standby_leave rouses it. */
 #pragma once
 
