@@ -19,6 +19,16 @@ static bool take_character(Cursor *bytes, Cursor *ret_taken, gunichar *ret_chara
     return valid;
 }
 
+/* Most text is this, and needs no closer look. */
+static void copy_printable_ascii(Cursor *bytes, GString *text)
+{
+    size_t size = 0;
+
+    while (size < bytes->size && g_ascii_isprint(bytes->data[size]))
+        size++;
+    g_string_append_len(text, (const char *)cursor_take_at_most(bytes, size).data, (gssize)size);
+}
+
 static bool steers_terminal(gunichar character)
 {
     GUnicodeType type = g_unichar_type(character);
@@ -31,7 +41,7 @@ char *text_for_terminal(Cursor bytes)
 {
     GString *text = g_string_sized_new(bytes.size);
 
-    while (!cursor_is_empty(&bytes)) {
+    while (copy_printable_ascii(&bytes, text), !cursor_is_empty(&bytes)) {
         Cursor taken = {0};
         gunichar character = 0;
 
@@ -51,7 +61,7 @@ GString *text_repair_utf8(Cursor bytes)
 {
     GString *text = g_string_sized_new(bytes.size);
 
-    while (!cursor_is_empty(&bytes)) {
+    while (copy_printable_ascii(&bytes, text), !cursor_is_empty(&bytes)) {
         Cursor taken = {0};
         gunichar character = 0;
 
