@@ -27,7 +27,7 @@ static bool send_prepare(Machine *machine, json_t *request, Wait wait, GError **
 
     /* Connect first: a guest that is still booting would get a stale time. */
     g_autoptr(Stream) connection = machine_connect(machine, wait, error);
-    machine->clock_set_at_ms = g_get_real_time() / 1000;
+    machine->clock_set_at_ms = wall_ms();
     json_object_set_new(request, "time_ms", json_integer(machine->clock_set_at_ms));
     if (!connection || !frame_send_json(connection, request, wait, error))
         return false;
@@ -94,7 +94,7 @@ bool guest_settle(Machine *machine, const char *user, const char *cwd, Wait wait
 
 bool guest_refresh_clock(Machine *machine, Wait wait, GError **error)
 {
-    int64_t age_ms = g_get_real_time() / 1000 - machine->clock_set_at_ms;
+    int64_t age_ms = wall_ms() - machine->clock_set_at_ms;
 
     return !boundary_is_vm(machine->boundary) || (age_ms >= 0 && age_ms < CLOCK_AGE_MS_MAX) ||
            set_clock(machine, wait, error);

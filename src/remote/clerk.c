@@ -7,11 +7,6 @@
 #define TOKEN_LENGTH_MAX 4096
 #define REPORTED_NUMBER_MAX (INT64_C(1) << 32)
 
-static const char *text_of(const json_t *object, const char *name)
-{
-    return json_to_string(field_get(object, name));
-}
-
 /* From 0.5.2 on, envd can close a command's input. */
 static bool envd_is_recent(Cursor version)
 {
@@ -47,18 +42,18 @@ static json_t *create(Provider *provider, const json_t *order, GError **error)
     g_autoptr(GError) problem = NULL;
     json_auto_t *wish = describe_wish(order);
     json_auto_t *made = call_json(&call, "POST", "/sandboxes", NULL, wish, &problem);
-    const char *token = text_of(made, "envdAccessToken") ?: "";
+    const char *token = field_text(made, "envdAccessToken") ?: "";
 
     if (!made && (!call.stream || call_status(&call) / 100 == 4))
         return json_pack("{so}", "refusal", error_to_json(problem));
     if (!made)
         return fail_null(error, problem->code, "%s", problem->message);
-    if (!remote_id_is_valid(text_of(made, "sandboxID")))
+    if (!remote_id_is_valid(field_text(made, "sandboxID")))
         return fail_null(error, ERR_FAILED, "the provider gave no usable sandbox id");
 
     bool has_token = *token && strlen(token) <= TOKEN_LENGTH_MAX &&
                      http_is_header_value(cursor_from_string(token));
-    return json_pack("{ss ss* sb}", "sandbox_id", text_of(made, "sandboxID"), "token",
+    return json_pack("{ss ss* sb}", "sandbox_id", field_text(made, "sandboxID"), "token",
                      has_token ? token : NULL, "is_recent",
                      envd_is_recent(json_to_cursor(field_get(made, "envdVersion"))));
 }
@@ -101,9 +96,9 @@ static json_t *reported(const json_t *detail, const char *name, int64_t unit)
 static json_t *inspect(Provider *provider, const json_t *order, GError **error)
 {
     g_auto(Call) call = {provider, wait_for(REMOTE_CALL_MS)};
-    g_autofree char *target = g_strconcat("/sandboxes/", text_of(order, "sandbox_id"), NULL);
+    g_autofree char *target = g_strconcat("/sandboxes/", field_text(order, "sandbox_id"), NULL);
     json_auto_t *detail = call_json(&call, "GET", target, NULL, NULL, error);
-    const char *on_timeout = text_of(field_get(detail, "lifecycle"), "onTimeout") ?: "kill";
+    const char *on_timeout = field_text(field_get(detail, "lifecycle"), "onTimeout") ?: "kill";
 
     if (!detail || !check_network(detail, field_get(order, "allow"), error))
         return NULL;
@@ -136,7 +131,7 @@ static json_t *renew(Provider *provider, const json_t *order, GError **error)
     json_auto_t *message = json_pack("{sO}", "timeout", field_get(order, "seconds"));
     bool is_there = false;
 
-    return act_on(provider, "POST", text_of(order, "sandbox_id"), "/timeout", message, &is_there,
+    return act_on(provider, "POST", field_text(order, "sandbox_id"), "/timeout", message, &is_there,
                   error)
                ? json_pack("{sb}", "is_gone", !is_there)
                : NULL;
@@ -157,7 +152,7 @@ static json_t *list_marked(Provider *provider, const char *mark, GError **error)
 
 static json_t *destroy(Provider *provider, const json_t *order, GError **error)
 {
-    const char *id = text_of(order, "sandbox_id"), *mark = text_of(order, "mark") ?: "";
+    const char *id = field_text(order, "sandbox_id"), *mark = field_text(order, "mark") ?: "";
     json_auto_t *list = id ? NULL : list_marked(provider, mark, error);
     bool found = false;
 
@@ -167,8 +162,8 @@ static json_t *destroy(Provider *provider, const json_t *order, GError **error)
         const json_t *listed = json_array_get(list, i);
 
         /* A provider that passes over the filter lists other people's too. */
-        if (g_strcmp0(text_of(field_get(listed, "metadata"), MARK_KEY), mark) == 0 &&
-            !act_on(provider, "DELETE", text_of(listed, "sandboxID"), "", NULL, &found, error))
+        if (g_strcmp0(field_text(field_get(listed, "metadata"), MARK_KEY), mark) == 0 &&
+            !act_on(provider, "DELETE", field_text(listed, "sandboxID"), "", NULL, &found, error))
             return NULL;
     }
     return json_pack("{sb}", "found", found);
@@ -182,7 +177,7 @@ json_t *clerk_serve(Provider *provider, const json_t *order, GError **error)
     } ORDERS[] = {{"create", create}, {"inspect", inspect}, {"renew", renew}, {"destroy", destroy}};
 
     for (size_t i = 0; i < G_N_ELEMENTS(ORDERS); i++)
-        if (g_strcmp0(text_of(order, "op"), ORDERS[i].op) == 0)
+        if (g_strcmp0(field_text(order, "op"), ORDERS[i].op) == 0)
             return ORDERS[i].serve(provider, order, error);
     return fail_null(error, ERR_PROTOCOL, "a clerk has no such order");
 }

@@ -38,29 +38,25 @@ static json_int_t time_of(const json_t *value)
                : 0;
 }
 
-static const char *text_of(const json_t *entry, const char *name)
-{
-    return json_to_string(field_get(entry, name)) ?: "";
-}
-
 /* envd gives a link its target's type. */
 static bool send_entry(const Operation *operation, const json_t *entry, GError **error)
 {
-    const char *given = text_of(entry, "type"), *target = text_of(entry, "symlinkTarget");
+    const char *given = field_text_or_empty(entry, "type"),
+               *target = field_text_or_empty(entry, "symlinkTarget");
     const char *type = g_str_equal(given, "FILE_TYPE_DIRECTORY") ? "directory" : "file";
     bool leads_nowhere = g_str_equal(given, "FILE_TYPE_SYMLINK"),
          is_link = leads_nowhere || *target;
 
-    if (!*text_of(entry, "path"))
+    if (!*field_text_or_empty(entry, "path"))
         return fail(error, ERR_FAILED, "the provider describes a file without its path");
     return operation_reply(
         operation,
-        json_pack("{ss ss sI sI ss ss sI ss* ss*}", "path", text_of(entry, "path"), "type",
-                  is_link ? "symlink" : type, "size", number_of(field_get(entry, "size")), "mode",
-                  number_of(field_get(entry, "mode")) & ALLPERMS, "owner", text_of(entry, "owner"),
-                  "group", text_of(entry, "group"), "modified_ms",
-                  time_of(field_get(entry, "modifiedTime")), "target", is_link ? target : NULL,
-                  "target_type", is_link && !leads_nowhere ? type : NULL),
+        json_pack("{ss ss sI sI ss ss sI ss* ss*}", "path", field_text_or_empty(entry, "path"),
+                  "type", is_link ? "symlink" : type, "size", number_of(field_get(entry, "size")),
+                  "mode", number_of(field_get(entry, "mode")) & ALLPERMS, "owner",
+                  field_text_or_empty(entry, "owner"), "group", field_text_or_empty(entry, "group"),
+                  "modified_ms", time_of(field_get(entry, "modifiedTime")), "target",
+                  is_link ? target : NULL, "target_type", is_link && !leads_nowhere ? type : NULL),
         error);
 }
 

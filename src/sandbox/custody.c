@@ -41,7 +41,7 @@ static void collect_pause(Service *service, const Snapshot *snapshot)
 
     /* In its turn, as a fork may have put the expiry off. */
     if (sandbox && sandbox->snapshot && turn_try(sandbox, &turn) &&
-        g_get_real_time() / 1000 >= snapshot_expiry_ms(sandbox->snapshot))
+        wall_ms() >= snapshot_expiry_ms(sandbox->snapshot))
         sandbox_end(sandbox, ENDED_BY_TIMEOUT, EXPIRED);
 }
 
@@ -54,7 +54,7 @@ static void collect(Service *service)
 
         if (snapshot->kind == SNAPSHOT_START)
             start_snapshot_collect(service, snapshot);
-        else if (g_get_real_time() / 1000 < snapshot_expiry_ms(snapshot))
+        else if (wall_ms() < snapshot_expiry_ms(snapshot))
             continue;
         else if (snapshot->kind == SNAPSHOT_PAUSE)
             collect_pause(service, snapshot);

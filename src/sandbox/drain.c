@@ -152,8 +152,8 @@ void drain_announce_stop(Service *service)
         return;
 
     g_autoptr(GPtrArray) sandboxes = registry_all(service->registry);
-    json_auto_t *notice = json_pack("{sI s{}}", "until_ms",
-                                    (json_int_t)g_get_real_time() / 1000 + STOP_MS, "sandboxes");
+    json_auto_t *notice =
+        json_pack("{sI s{}}", "until_ms", (json_int_t)wall_ms() + STOP_MS, "sandboxes");
 
     node.is_stopping = true;
     for (guint i = 0; i < sandboxes->len; i++)

@@ -281,7 +281,7 @@ static bool has_long_expired(const json_t *description)
     int64_t keep_for_ms = terms_request(field_get(description, "terms")).lifecycle.keep_for_ms;
 
     return description && json_integer_value(field_get(description, "used_at_ms")) + keep_for_ms <
-                              g_get_real_time() / 1000 - EXPIRED_KEPT_MS;
+                              wall_ms() - EXPIRED_KEPT_MS;
 }
 
 static bool close_fact(json_t **value, void *context, GError **error)

@@ -33,8 +33,7 @@ static bool tidy_storage(Service *service, GError **error)
 static bool tidy(Service *service, GError **error)
 {
     return shared_sessions_touch(service->store, error) &&
-           shared_sessions_prune(service->store, g_get_real_time() / 1000 - SESSION_IDLE_MS,
-                                 error) &&
+           shared_sessions_prune(service->store, wall_ms() - SESSION_IDLE_MS, error) &&
            (!holding_is_possible(service) || tidy_storage(service, error));
 }
 

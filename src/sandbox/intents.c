@@ -65,11 +65,10 @@ static bool store(const Intent *intent, GError **error)
 Intent *intent_declare(Service *service, const json_t *owner, GError **error)
 {
     g_autofree char *mark = random_id();
-    Intent *intent =
-        intent_new(service, mark,
-                   json_pack("{si ss sI so}", "format", INTENT_FORMAT, "url", provider_url(service),
-                             "declared_at_ms", (json_int_t)(g_get_real_time() / 1000), "owner",
-                             json_deep_copy(owner)));
+    Intent *intent = intent_new(service, mark,
+                                json_pack("{si ss sI so}", "format", INTENT_FORMAT, "url",
+                                          provider_url(service), "declared_at_ms",
+                                          (json_int_t)wall_ms(), "owner", json_deep_copy(owner)));
 
     if (!store(intent, error))
         g_clear_pointer(&intent, intent_withdraw);
@@ -110,8 +109,7 @@ static void note(const Intent *intent, const char *outcome, const GError *proble
 static bool destroy(const Intent *intent, int64_t wait_ms, GError **error)
 {
     const char *id = terms_text(intent->content, "provider_id");
-    int64_t age_ms =
-        g_get_real_time() / 1000 - json_integer_value(field_get(intent->content, "declared_at_ms"));
+    int64_t age_ms = wall_ms() - json_integer_value(field_get(intent->content, "declared_at_ms"));
     json_auto_t *reply = provider_order(
         intent->service,
         json_pack("{ss ss* ss}", "op", "destroy", "sandbox_id", id, "mark", intent->mark),

@@ -73,7 +73,7 @@ static bool check_offer(const Fact *fact, const char *id, const char *holder, GE
     if (!json_is_true(field_get(fact->value, "on_offer")) ||
         json_integer_value(field_get(description, "used_at_ms")) +
                 terms_request(field_get(description, "terms")).lifecycle.keep_for_ms <
-            g_get_real_time() / 1000)
+            wall_ms())
         return fail_not_offered(id, error);
     return true;
 }
@@ -178,7 +178,7 @@ static bool is_about_to_be_offered(Service *service, const char *id, const char 
 
     return fact_read(service->facts, name, &notice, NULL) &&
            field_get(field_get(notice.value, "sandboxes"), id) &&
-           json_integer_value(field_get(notice.value, "until_ms")) > g_get_real_time() / 1000;
+           json_integer_value(field_get(notice.value, "until_ms")) > wall_ms();
 }
 
 bool moving_take(Service *service, const char *id, const char *holder, int hangup_fd,

@@ -119,7 +119,7 @@ Sandbox *sandbox_fall_back(Service *service, const char *id, const char *reason)
         "it is back at its pause of %s, without what it did after that: %s", time, reason);
     json_auto_t *details =
         json_pack("{ss so sI}", "paused_by", PAUSED_BY_NAMES[PAUSED_BY_FAILURE], "warning",
-                  json_from_text(warning), "used_at_ms", (json_int_t)g_get_real_time() / 1000);
+                  json_from_text(warning), "used_at_ms", (json_int_t)wall_ms());
     g_autoptr(Snapshot) amended = snapshot_amend(service, last, details, &error);
 
     /* The work is kept whether or not either can be written. */
@@ -139,7 +139,7 @@ static Snapshot *save_for_pause(Sandbox *sandbox, PausedBy cause, int64_t storag
         json_pack("{ss ss ss sI sI}", "paused_by", PAUSED_BY_NAMES[cause], "access_token",
                   sandbox->access_token, "traffic_token", sandbox->traffic_token, "started_at_ms",
                   (json_int_t)sandbox->started_at_ms, "left_ms",
-                  (json_int_t)(sandbox->ends_at_ms - g_get_real_time() / 1000));
+                  (json_int_t)(sandbox->ends_at_ms - wall_ms()));
 
     if (!standby_leave(sandbox, error) ||
         !machine_set_deadline(sandbox->machine, PAUSE_GRACE_MS, error))

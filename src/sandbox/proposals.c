@@ -9,16 +9,11 @@
 #define ORDER_SIZE_MAX (8 * MIB)
 #define SUMMARY_SIZE_MAX 200
 
-static const char *text_of(const json_t *object, const char *name)
-{
-    return json_to_string(field_get(object, name));
-}
-
 static char *summarize(const json_t *order)
 {
     const json_t *command = field_get(order, "command");
     g_autofree char *text =
-        command ? json_to_text(command) : g_strdup(text_of(order, "code") ?: "");
+        command ? json_to_text(command) : g_strdup(field_text(order, "code") ?: "");
     g_autofree char *start = g_utf8_make_valid(text, (gssize)MIN(strlen(text), SUMMARY_SIZE_MAX));
 
     return g_strconcat(start, strlen(text) > SUMMARY_SIZE_MAX ? "..." : "", NULL);
@@ -27,9 +22,9 @@ static char *summarize(const json_t *order)
 static Template *load_template(const Service *service, const char *agent, const json_t *order,
                                GError **error)
 {
-    const char *name = text_of(order, "template") ?: "base";
+    const char *name = field_text(order, "template") ?: "base";
 
-    if (g_strcmp0(text_of(order, "tier"), BOUNDARY_NAMES[BOUNDARY_REMOTE]) == 0)
+    if (g_strcmp0(field_text(order, "tier"), BOUNDARY_NAMES[BOUNDARY_REMOTE]) == 0)
         return remote_template(service, name, error);
     return catalog_load(service->catalog, agent, name, error);
 }
@@ -94,22 +89,22 @@ void execution_clear(Execution *execution)
 static bool check_ready(const Service *service, const json_t *approval, GError **error)
 {
     const json_t *content = field_get(approval, "content");
-    const char *id = text_of(approval, "id"), *status = text_of(approval, "status");
+    const char *id = field_text(approval, "id"), *status = field_text(approval, "status");
     g_autofree char *sha256 = approval_digest(content);
 
-    if (!g_str_equal(text_of(approval, "kind"), KIND_PROPOSAL))
+    if (!g_str_equal(field_text(approval, "kind"), KIND_PROPOSAL))
         return fail(error, ERR_INVALID, "%s is no proposal; repeat the request that it is for", id);
     if (!g_str_equal(status, "approved"))
         return fail(error, ERR_DENIED, "proposal %s is %s; only an approved one runs, once", id,
                     status);
-    if (!g_str_equal(sha256, text_of(approval, "sha256")))
+    if (!g_str_equal(sha256, field_text(approval, "sha256")))
         return fail(error, ERR_DENIED, "proposal %s is not as it was approved", id);
 
     g_autoptr(Template) template =
-        load_template(service, text_of(approval, "agent"), field_get(content, "request"), error);
+        load_template(service, field_text(approval, "agent"), field_get(content, "request"), error);
     g_autofree char *whole = template ? approval_digest(template->description) : NULL;
     return whole &&
-           (g_strcmp0(whole, text_of(content, "template_sha256")) == 0 ||
+           (g_strcmp0(whole, field_text(content, "template_sha256")) == 0 ||
             fail(error, ERR_DENIED,
                  "the template has changed since proposal %s was made; propose it again", id));
 }
@@ -127,16 +122,16 @@ bool proposal_take(Service *service, const Client *client, const char *id, Execu
         return false;
     execution->order = field_get(content, "request");
     execution->client = *client;
-    caller->user = text_of(approval, "user");
-    caller->user_source = text_of(approval, "user_source");
-    caller->approved = text_of(content, "rights_sha256");
+    caller->user = field_text(approval, "user");
+    caller->user_source = field_text(approval, "user_source");
+    caller->approved = field_text(content, "rights_sha256");
     json_auto_t *details =
-        json_pack("{ss ss ss?}", "approval_id", id, "sha256", text_of(approval, "sha256"),
-                  "approved_by", text_of(approval, "decided_by"));
-    Ask ask = {.agent = text_of(approval, "agent")};
+        json_pack("{ss ss ss?}", "approval_id", id, "sha256", field_text(approval, "sha256"),
+                  "approved_by", field_text(approval, "decided_by"));
+    Ask ask = {.agent = field_text(approval, "agent")};
     Actor actor = service_actor(service, &execution->client, &ask, NULL);
 
-    actor.session = text_of(approval, "session");
+    actor.session = field_text(approval, "session");
     if (!check_ready(service, approval, &refusal) ||
         !store_approval_move(service->store, id, "approved", "used", NULL, &refusal))
         return service_refuse(service, &actor, "proposal.run", details, refusal, error);
@@ -148,6 +143,6 @@ bool proposal_take(Service *service, const Client *client, const char *id, Execu
 void proposal_give_back(Service *service, const Execution *execution)
 {
     /* If this fails it stays used, which is the safe side. */
-    ignore_result(store_approval_move(service->store, text_of(execution->approval, "id"), "used",
+    ignore_result(store_approval_move(service->store, field_text(execution->approval, "id"), "used",
                                       "approved", NULL, NULL));
 }

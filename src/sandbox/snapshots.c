@@ -43,11 +43,6 @@ void source_clear(Source *source)
     g_clear_pointer(&source->saved, saved_free);
 }
 
-static int64_t number_of(const json_t *description, const char *name)
-{
-    return json_integer_value(field_get(description, name));
-}
-
 static Snapshot *snapshot_new(Service *service, json_t *description, GError **error)
 {
     g_autoptr(Snapshot) snapshot = g_atomic_rc_box_new0(Snapshot);
@@ -59,14 +54,14 @@ static Snapshot *snapshot_new(Service *service, json_t *description, GError **er
                            .name = terms_text(description, "name"),
                            .terms = terms,
                            .owner = terms_actor(terms),
-                           .size = number_of(description, "size"),
-                           .created_at_ms = number_of(description, "created_at_ms"),
+                           .size = field_number(description, "size"),
+                           .created_at_ms = field_number(description, "created_at_ms"),
                            .keep_for_ms = terms_request(terms).lifecycle.keep_for_ms,
-                           .used_at_ms = number_of(description, "used_at_ms")};
+                           .used_at_ms = field_number(description, "used_at_ms")};
     while (snapshot->kind < SNAPSHOT_KIND_COUNT &&
            g_strcmp0(KIND_NAMES[snapshot->kind], terms_text(description, "kind")) != 0)
         snapshot->kind++;
-    if (number_of(description, "format") != SNAPSHOT_FORMAT ||
+    if (field_number(description, "format") != SNAPSHOT_FORMAT ||
         snapshot->kind == SNAPSHOT_KIND_COUNT)
         return fail_null(error, ERR_UNAVAILABLE,
                          "a snapshot in this state directory is from a later release of fumehood; "
@@ -220,7 +215,7 @@ static json_t *take_notes(void *sandbox)
 static json_t *describe(Sandbox *sandbox, const SnapshotPlan *plan, const char *id,
                         const char *slot)
 {
-    json_int_t now = g_get_real_time() / 1000;
+    json_int_t now = wall_ms();
     json_t *template = json_deep_copy(sandbox->template->description);
     json_t *description =
         json_pack("{si ss ss ss ss* sI sI sI so so s{}}", "format", SNAPSHOT_FORMAT, "id", id,
@@ -253,7 +248,7 @@ Snapshot *snapshot_take(Sandbox *sandbox, const SnapshotPlan *plan, GError **err
         return NULL;
 
     json_auto_t *description = describe(sandbox, plan, id, slot);
-    g_autoptr(Snapshot) snapshot = number_of(description, "size") < 0
+    g_autoptr(Snapshot) snapshot = field_number(description, "size") < 0
                                        ? fail_null(error, ERR_FAILED, "cannot measure the snapshot")
                                        : snapshot_new(service, description, error);
     if (snapshot && (!is_kept || commit(service, snapshot, &room, error)))
@@ -298,11 +293,11 @@ Snapshot *snapshot_amend(Service *service, const Snapshot *snapshot, json_t *cha
 
 void snapshot_note_use(Service *service, Snapshot *snapshot)
 {
-    json_int_t now = g_get_real_time() / 1000;
+    json_int_t now = wall_ms();
     json_auto_t *changes = json_pack("{sI}", "used_at_ms", now);
 
     snapshot->used_at_ms = now;
-    if (now - number_of(snapshot->description, "used_at_ms") < USE_STORED_EVERY_MS)
+    if (now - field_number(snapshot->description, "used_at_ms") < USE_STORED_EVERY_MS)
         return;
     /* If this fails, the next server lets it expire that much sooner. */
     G_GNUC_UNUSED g_autoptr(Snapshot) amended = snapshot_amend(service, snapshot, changes, NULL);

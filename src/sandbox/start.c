@@ -293,7 +293,7 @@ static bool claim(const Start *start, GError **error)
     const SandboxRequest *request = start->request;
     Wait wait = wait_or_hangup(wait_idle(GUEST_IDLE_MS), start->client->hangup_fd);
 
-    sandbox->started_at_ms = g_get_real_time() / 1000;
+    sandbox->started_at_ms = wall_ms();
     sandbox->ends_at_ms = sandbox->started_at_ms + sandbox->grant->limits.timeout_ms;
     if ((request->ask.lasting && !sandbox_arm_deadline(sandbox, error)) ||
         !guest_refresh_clock(sandbox->machine, wait, error) || !open_gate(sandbox, wait, error) ||

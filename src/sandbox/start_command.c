@@ -122,7 +122,7 @@ static bool is_named(Catalog *catalog, const Snapshot *snapshot)
 
 void start_snapshot_collect(Service *service, Snapshot *snapshot)
 {
-    int64_t now = g_get_real_time() / 1000;
+    int64_t now = wall_ms();
 
     if (now - snapshot->used_at_ms < NAMED_CHECK_MS)
         return;

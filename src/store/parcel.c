@@ -186,17 +186,12 @@ static bool fetch_object(Transfer *transfer, int fd, int64_t size, GError **erro
     return parcel_unpack(cursor_from(object->data, object->len - TAG_SIZE), fd, size, error);
 }
 
-static int64_t number_in(const json_t *receipt, const char *name)
-{
-    return json_integer_value(field_get(receipt, name));
-}
-
 static bool fetch_file(Transfer *transfer, const json_t *receipt, int fd, GError **error)
 {
-    if (ftruncate(fd, number_in(receipt, "size")) < 0)
+    if (ftruncate(fd, field_number(receipt, "size")) < 0)
         return fail_errno(error, "cannot write to the state directory");
-    while (transfer->objects < number_in(receipt, "objects"))
-        if (!fetch_object(transfer, fd, number_in(receipt, "size"), error))
+    while (transfer->objects < field_number(receipt, "objects"))
+        if (!fetch_object(transfer, fd, field_number(receipt, "size"), error))
             return false;
     return cursor_equals(json_to_cursor(field_get(receipt, "sha256")),
                          g_checksum_get_string(transfer->hash)) ||
@@ -213,7 +208,7 @@ bool parcel_fetch(S3 *storage, const json_t *receipt, int fd, GError **error)
     if (!storage)
         return fail(error, ERR_UNAVAILABLE,
                     "it is in storage, and this node has no cluster.storage");
-    if (number_in(receipt, "format") != PARCEL_FORMAT || !id_is_valid(transfer.id) ||
+    if (field_number(receipt, "format") != PARCEL_FORMAT || !id_is_valid(transfer.id) ||
         !transfer.key || transfer.key->len != KEY_SIZE)
         return fail(error, ERR_UNAVAILABLE, "a later release of fumehood stored it; use that");
     if (fetch_file(&transfer, receipt, fd, &problem))
@@ -230,7 +225,7 @@ void parcel_discard(S3 *storage, const json_t *receipt)
     const char *id = json_to_string(field_get(receipt, "id")) ?: "";
     g_autoptr(GError) error = NULL;
 
-    for (int64_t i = 0; storage && id_is_valid(id) && i < number_in(receipt, "objects"); i++) {
+    for (int64_t i = 0; storage && id_is_valid(id) && i < field_number(receipt, "objects"); i++) {
         g_autofree char *name = name_of(id, i);
 
         if (!s3_remove(storage, name, &error) && !error_is(error, ERR_NOT_FOUND)) {

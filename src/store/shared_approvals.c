@@ -82,7 +82,7 @@ bool shared_approval_add(Store *store, const NewApproval *approval, GError **err
         "{ss ss ss ss? ss? ss ss ss ss sI}", "kind", approval->kind, "status", "pending", "agent",
         approval->agent, "user", approval->user, "user_source", approval->user_source, "session",
         approval->session, "requested_by", approval->requested_by, "summary", approval->summary,
-        "sha256", approval->sha256, "created_at", (json_int_t)g_get_real_time() / 1000);
+        "sha256", approval->sha256, "created_at", (json_int_t)wall_ms());
 
     if (!value)
         return fail(error, ERR_INVALID, "the request's summary is not UTF-8");
@@ -107,7 +107,7 @@ typedef struct {
 static bool apply_move(json_t **approval, void *context, GError **error)
 {
     const Move *move = context;
-    json_int_t now = g_get_real_time() / 1000;
+    json_int_t now = wall_ms();
     bool is_open = g_str_equal(move->from, "pending") || g_str_equal(move->from, "approved");
 
     if (!cursor_equals(json_to_cursor(field_get(*approval, "status")), move->from) ||

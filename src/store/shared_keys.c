@@ -68,10 +68,9 @@ bool shared_key_add(Store *store, const ApiKey *key, const char *sha256, const c
                     GError **error)
 {
     g_autofree char *name = g_strconcat(KEYS, sha256, NULL);
-    json_auto_t *value =
-        json_pack("{ss ss ss ss? ss sI ss}", "id", key->id, "sha256", sha256, "agent", key->agent,
-                  "user", key->user, "role", key->role, "created_at",
-                  (json_int_t)g_get_real_time() / 1000, "prefix", prefix);
+    json_auto_t *value = json_pack("{ss ss ss ss? ss sI ss}", "id", key->id, "sha256", sha256,
+                                   "agent", key->agent, "user", key->user, "role", key->role,
+                                   "created_at", (json_int_t)wall_ms(), "prefix", prefix);
 
     if (key->expires_at_ms)
         json_object_set_new(value, "expires_at", json_integer(key->expires_at_ms));
@@ -131,7 +130,7 @@ bool shared_keys_fetch(Store *store, GError **error)
 bool shared_key_revoke(Store *store, const char *id, GError **error)
 {
     g_autofree char *name = revocation_name(id);
-    json_auto_t *value = json_pack("{sI}", "at_ms", (json_int_t)g_get_real_time() / 1000);
+    json_auto_t *value = json_pack("{sI}", "at_ms", (json_int_t)wall_ms());
 
     return fact_add(store->facts, name, value, error);
 }

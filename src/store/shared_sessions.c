@@ -18,7 +18,7 @@ static char *name_of(SessionName name)
 /* So that use alone changes a session once a day. */
 static json_t *today(void)
 {
-    return json_integer(g_get_real_time() / 1000 / DAY_MS);
+    return json_integer(wall_ms() / DAY_MS);
 }
 
 bool shared_session_get(Store *store, SessionName name, json_t *session, GError **error)
