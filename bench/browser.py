@@ -1,6 +1,6 @@
 """The first screenshot of a sandbox from the pool, beside starting Chromium under bare runsc.
 
-sudo scripts/setup browser && sudo python3 bench/browser.py
+Run it with: sudo scripts/bench browser
 """
 
 import base64

@@ -3,7 +3,7 @@
 It runs on the tests' fleet: real Nomad, and two nodes in network namespaces of this machine. So it shows what
 fumehood adds, and none of a network's own delay.
 
-After sudo scripts/test: sudo /var/cache/fumehood/tools/python/bin/python bench/cluster.py
+Run it with: sudo scripts/bench cluster
 """
 
 import http.client

@@ -91,7 +91,7 @@ def idle_percent(folder: Path) -> float:
 
 
 def main() -> None:
-    options = rig.options(__doc__, rounds=20)
+    options = rig.options(__doc__, rounds=60)
     samples: rig.Samples = {}
     with rig.isolated() as scratch:
         ours, gvisors = grow(scratch / "growth", max(options.rounds, 2), samples)

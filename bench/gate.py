@@ -1,4 +1,4 @@
-"""Through the gate, beside the same guest with a plain route to the same server: sudo python3 bench/gate.py
+"""Through the gate, beside the same guest with a plain route to the same server: sudo scripts/bench gate
 
 The plain route is made from outside, as root: one sandbox's dead end loses its rules and gains a link.
 """
@@ -132,6 +132,7 @@ def measure(tier: str, gated: Guest, plain: Guest, rounds: int, samples: dict[st
         rig.Target(bulk + "passed", bulk + "plain", 1.428),
         rig.Target(bulk + "inspected", bulk + "plain", 2.5),
         rig.Target(hello + "passed", hello + "plain", 3),
+        rig.Target(f"{tier}, TCP first byte, passed", f"{tier}, TCP first byte, plain"),
     ]
 
 

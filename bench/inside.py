@@ -10,6 +10,7 @@ WORK = {
     "CPU-bound": "python3 -c 'sum(n * n % 7 for n in range(10_000_000))'",
     "file-heavy": "cp -r /usr/lib/python3* . && tar -cf all.tar python3* && grep -rc import python3* && rm -r ./*",
 }
+WITHOUT_STEPS = ", steps not recorded"
 
 
 def timing(work: str) -> list[str]:
@@ -20,8 +21,10 @@ def timing(work: str) -> list[str]:
 def main() -> None:
     options = rig.options(__doc__, rounds=7)
     limits = {"cpus": len(os.sched_getaffinity(0))}  # as the bare engine has them all
-    with rig.isolated() as scratch, rig.Server(scratch / "server", {"pools": []}) as server:
+    config = {"pools": [], "agents": {"bench": {}, "brief": {"record": "requests"}}}
+    with rig.isolated() as scratch, rig.Server(scratch / "server", config) as server:
         runsc = bare.Runsc(scratch / "runsc")
+        keys = {"": server.key, WITHOUT_STEPS: server.cli("key", "create", "--agent", "brief")}
 
         def turns(_: int) -> Iterator[tuple[str, float]]:
             for name, work in WORK.items():
@@ -29,11 +32,15 @@ def main() -> None:
                 rig.settle()
                 bundle.run()
                 yield f"{name}, bare runsc", float(bundle.output.read_text()) * 1000
-                rig.settle()
-                yield name, float(server.run(timing(work), tier="gvisor", limits=limits)["stdout"]) * 1000
+                for label, key in keys.items():
+                    rig.settle()
+                    result = server.run(timing(work), key=key, tier="gvisor", limits=limits)
+                    yield name + label, float(result["stdout"]) * 1000
 
         samples = rig.take_turns(options.rounds, turns)
-    rig.report(samples, [rig.Target(name, f"{name}, bare runsc", 1.1) for name in WORK], options.json)
+    targets = [rig.Target(name, f"{name}, bare runsc", 1.1) for name in WORK]
+    targets += [rig.Target(name + WITHOUT_STEPS, f"{name}, bare runsc") for name in WORK]
+    rig.report(samples, targets, options.json)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """run_code through E2B's Python SDK, beside bare IPython and a local Jupyter kernel.
 
-After sudo scripts/test: sudo /var/cache/fumehood/tools/python/bin/python bench/interpreter.py
+Run it with: sudo scripts/bench interpreter
 """
 
 import contextlib

@@ -1,6 +1,6 @@
 """The isolate tier beside workerd's worker loader, Node's vm and starting Python; and its memory over many calls.
 
-After sudo scripts/test: sudo python3 bench/isolates.py
+Run it with: sudo scripts/bench isolates
 """
 
 import argparse

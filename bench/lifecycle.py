@@ -69,7 +69,7 @@ class Sandbox:
 
 
 def main() -> None:
-    options = rig.options(__doc__, rounds=12)
+    options = rig.options(__doc__, rounds=18)
     vms = ["microvm-emulated"] + (["microvm"] if bare.has_kvm() else [])
     with rig.isolated() as scratch, rig.Server(scratch / "server", {"pools": []}) as server:
         runsc = bare.Runsc(scratch / "runsc")

@@ -1,4 +1,4 @@
-"""Verifying a million events, and looking up a session as the record grows tenfold: sudo python3 bench/record.py
+"""Verifying a million events, and looking up a session as the record grows tenfold: sudo scripts/bench record
 
 The record is made from the events of one real run, repeated with a session and a sandbox for each repeat. It takes
 about 1.3 GB under /var/tmp.

@@ -48,7 +48,7 @@ def time_without_server(folder: Path) -> float:
 
 
 def main() -> None:
-    options = rig.options(__doc__, rounds=18)
+    options = rig.options(__doc__, rounds=36)
     vms = ["microvm-emulated"] + (["microvm"] if bare.has_kvm() else [])
     pools = [{"template": "base", "tier": tier, "size": 1} for tier in ("gvisor", *vms)]
     with (

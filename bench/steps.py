@@ -1,4 +1,4 @@
-"""A git clone plus pip install, with steps recorded and without: sudo python3 bench/steps.py"""
+"""A git clone plus pip install, with steps recorded and without: sudo scripts/bench steps"""
 
 import base64
 import io

@@ -23,7 +23,9 @@ def test_what_a_release_stored_opens_whole(make_server, release):
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as e2b:
         e2b.request("GET", "/secrets", headers={"X-API-Key": key})
         assert b'"name":"sample"' in e2b.getresponse().read()
-    assert b"triage" in server.cli("usage", "--since", str(day), "--until", str(day + datetime.timedelta(days=2))).stdout
+    assert (
+        b"triage" in server.cli("usage", "--since", str(day), "--until", str(day + datetime.timedelta(days=2))).stdout
+    )
     assert server.run("echo $RELEASE", template="tools:v1", key=key)["stdout"] == "first\n"
 
     (paused,) = server.sandboxes(key)
