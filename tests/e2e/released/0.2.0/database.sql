@@ -1,0 +1,27 @@
+BEGIN TRANSACTION;
+CREATE TABLE agents_seen (agent TEXT PRIMARY KEY, used_at INTEGER NOT NULL, boundary TEXT,  starts INTEGER NOT NULL, refusals INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+INSERT INTO "agents_seen" VALUES('triage',1798780047592,'gvisor',2,0);
+CREATE TABLE approvals (id TEXT PRIMARY KEY, kind TEXT NOT NULL, status TEXT NOT NULL,  agent TEXT NOT NULL, user TEXT, user_source TEXT, session TEXT NOT NULL,  requested_by TEXT NOT NULL, summary TEXT NOT NULL, sha256 TEXT NOT NULL,  created_at INTEGER NOT NULL, decided_by TEXT, decided_at INTEGER, content TEXT NOT NULL)  STRICT;
+CREATE TABLE keys (id TEXT PRIMARY KEY, sha256 TEXT NOT NULL UNIQUE, agent TEXT NOT NULL,  user TEXT, role TEXT NOT NULL, created_at INTEGER NOT NULL, prefix TEXT, expires_at INTEGER, revoked_at INTEGER) STRICT;
+INSERT INTO "keys" VALUES('mmzv2e37g2aygjcpmtcq','86a200c6e27679db3aa5f4ad734af92d5c9bf3df102520c41cf36d42f9b71840','triage','alice','agent',1798780047435,'e2b_246fd4',NULL,NULL);
+INSERT INTO "keys" VALUES('e2zkuf6kvphr75d3336g','81985740a4fd688171ecebe659ae6a722e395877fe3eb11197c1c55028e65571','old',NULL,'agent',1798780047439,'e2b_8ed75b',NULL,1798780047444);
+CREATE TABLE sandboxes (id TEXT PRIMARY KEY, owner TEXT NOT NULL,  description TEXT NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE secrets (id TEXT PRIMARY KEY, agent TEXT NOT NULL, user TEXT NOT NULL,  name TEXT NOT NULL, value TEXT NOT NULL, metadata TEXT NOT NULL, version INTEGER NOT NULL,  created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL, UNIQUE (agent, user, name))  STRICT;
+INSERT INTO "secrets" VALUES('sec_x8jaugj9thfxj6684gra','triage','alice','sample','not-a-secret','{}',1,1798780047447,1798780047447);
+CREATE TABLE sessions (agent TEXT, user TEXT, id TEXT, state TEXT NOT NULL,  used_at INTEGER NOT NULL, PRIMARY KEY (agent, user, id)) STRICT, WITHOUT ROWID;
+INSERT INTO "sessions" VALUES('triage','alice','before','{"issued":false,"labels":7,"holdings":{"inputs":3,"volumes":7}}',1798780047466);
+INSERT INTO "sessions" VALUES('triage','alice','p46gwmcv49p94u8hss4t','{"issued":false,"labels":3,"holdings":{"inputs":3}}',1798780047592);
+CREATE TABLE snapshots (slot TEXT PRIMARY KEY, owner TEXT NOT NULL,  description TEXT NOT NULL) STRICT;
+INSERT INTO "snapshots" VALUES('pause
+8iczm9edssmm6azk2izf','triage','{"format":1,"id":"f4yqp6cfapwv7vvps22b","slot":"pause\n8iczm9edssmm6azk2izf","kind":"pause","size":16384,"created_at_ms":1798780047587,"used_at_ms":1798780047587,"terms":{"sandbox_id":"8iczm9edssmm6azk2izf","agent":"triage","user":"alice","user_source":"key","key_id":"mmzv2e37g2aygjcpmtcq","role":"agent","session":"before","boundary":"container","template":"base","origin":"reviewed","limits":{"memory":536870912,"disk":1073741824,"cpus":1,"pids":256,"timeout":300},"public_ports":false,"lifecycle":{"pauses_on_timeout":false,"auto_resume":false,"standby_after_ms":0,"checkpoint_every_ms":0,"keep_for_ms":3153600000000,"timeout_ms":300000},"allow_adds":false,"volumes":[{"id":"i623fwcxvdpbrtdq93ju","name":"notes","path":"/mnt/notes","read_only":false}]},"template":{"format":1,"name":"base","digest":"sha256:3662f91a83d3e675f4bc342feb0e8e2a018282680dc06e90d34e1bcde7b393fa","indexes":{"pip":{"index":"https://pip.example/simple","download_hosts":["files.example"]},"npm":{"index":"https://npm.example/","download_hosts":[]},"apt":{"index":"http://apt.example/debian","download_hosts":["security.example"],"suite":"trixie"}},"env":{"PATH":"/home/user/.local/bin:/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin:/bin:/sbin","LANG":"C.UTF-8","DEBIAN_FRONTEND":"noninteractive"},"image":"@BASE@"},"carried":{"steps":{"lineage":"9,8,4gdvw83riai2xt4tvbg2 8,1,4gdvw83riai2xt4tvbg2 "}},"paused_by":"request","access_token":"6632ccb92be1806012acfff3ebf2a9d92aeee1cf4abf836ca7318205fe967546","traffic_token":"d79fd6c265a29db1aa40e700018329db3d91d3377627fd9879540937d0e30ec7","started_at_ms":1798780047572,"left_ms":299987}');
+CREATE TABLE usage (hour INTEGER, agent TEXT, user TEXT, session TEXT, running_seconds REAL,  standby_seconds REAL, paused_seconds REAL, cpu_seconds REAL, memory_gib_seconds REAL,  standby_memory_gib_seconds REAL, reserved_cpu_seconds REAL,  reserved_memory_gib_seconds REAL, standby_reserved_cpu_seconds REAL,  standby_reserved_memory_gib_seconds REAL, storage_gib_seconds REAL, egress_bytes REAL,  calls REAL, PRIMARY KEY (hour, agent, user, session)) STRICT, WITHOUT ROWID;
+INSERT INTO "usage" VALUES(499661,'triage','alice','',0.0,0.0,0.0,0.0,0.0,0.0,0.0,0.0,0.0,0.0,0.005375,0.0,0.0);
+INSERT INTO "usage" VALUES(499661,'triage','alice','before',0.016588,0.0,0.206,0.004716,4.4294738769531248855e-07,0.0,0.016588,0.008294,0.0,0.0,3.173828125e-06,0.0,0.0);
+INSERT INTO "usage" VALUES(499661,'triage','alice','p46gwmcv49p94u8hss4t',0.018598,0.0,0.0,0.012394,3.14431518554687523901e-04,0.0,0.018598,0.009299,0.0,0.0,0.0,0.0,0.0);
+CREATE TABLE usage_clock (at INTEGER NOT NULL) STRICT;
+INSERT INTO "usage_clock" VALUES(1798780047795);
+CREATE TABLE user_groups (user TEXT PRIMARY KEY, names TEXT NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE volumes (id TEXT PRIMARY KEY, agent TEXT NOT NULL, user TEXT NOT NULL,  name TEXT NOT NULL, size INTEGER NOT NULL, inodes INTEGER NOT NULL, format INTEGER NOT NULL,  secret TEXT NOT NULL, created_at INTEGER NOT NULL, UNIQUE (agent, user, name)) STRICT;
+INSERT INTO "volumes" VALUES('i623fwcxvdpbrtdq93ju','triage','alice','notes',16777216,2048,1,'1f57d0b6114fdb8ff85cdced9357ee2864497bd0ae1ec64011e282e8580a43bd',1798780047451);
+COMMIT;
+PRAGMA user_version = 6;
