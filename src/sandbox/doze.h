@@ -1,5 +1,5 @@
-/* Spares the host the CPU that an idle gVisor burns; see launcher/gvisor_process.h. A lasting sandbox dozes
- * while nobody uses it and it does next to nothing. standby_leave rouses it. */
+/* Spares the host the CPU that an idle gVisor burns; see launcher/gvisor_process.h. A lasting
+ * sandbox dozes while nobody uses it and it does next to nothing. standby_leave rouses it. */
 #pragma once
 
 #include "sandbox/sandbox.h"

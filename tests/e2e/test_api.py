@@ -176,7 +176,9 @@ def test_doctor_tells_what_works_and_what_mends_the_rest(make_server, tmp_path):
 
     assert healthy["ok"] and all(healthy["tiers"][name]["ok"] for name in ("gvisor", "container", "microvm-emulated"))
     assert server.start().expect(200, "POST", "/v1/run", {"command": ["true"]})["boundary"] == healthy["auto"]
-    assert bare.returncode == 1 and re.search(rb"base template +not built\n +to mend: +sudo fumehood setup", bare.stdout)
+    assert bare.returncode == 1 and re.search(
+        rb"base template +not built\n +to mend: +sudo fumehood setup", bare.stdout
+    )
 
 
 def test_a_flood_of_wrong_keys_is_counted_and_cannot_fill_the_record(make_server):

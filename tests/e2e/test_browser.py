@@ -231,4 +231,6 @@ def test_an_absent_template_names_its_command(make_server):
         subprocess.run(["cp", "-al", *CACHE.glob("templates/base*"), cache / "templates"], check=True)
         server = make_server(env={"FUMEHOOD_CACHE_DIR": folder})
         for template in ("browser", "desktop"):
-            assert f"run: sudo fumehood setup {template}" in server.cli("create", "--template", template).stderr.decode()
+            assert (
+                f"run: sudo fumehood setup {template}" in server.cli("create", "--template", template).stderr.decode()
+            )
