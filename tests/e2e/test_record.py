@@ -268,7 +268,7 @@ def test_a_filling_disk_warns(make_server):
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "small", record], check=True)
     try:
         assert server.start().run("true")["warnings"] == []
-        (record / "filler").write_bytes(bytes(15 << 20))
+        (record / "filler").write_bytes(bytes(shutil.disk_usage(record).free - (1 << 20)))
         (warning,) = server.run("true")["warnings"]
         assert "the record's disk has only" in warning
         assert b"fumehood_record_low_space 1\n" in server.request("GET", "/metrics").body
