@@ -189,7 +189,8 @@ void observe_drain(const Box *box)
     /* The exit of a container's init brings the last count of lost events. */
     if (needs_sensor(box) && engine_fd >= 0)
         ignore_result(wait_ready(wait_for(ENGINE_DEATH_WAIT_MS), engine_fd, POLLIN, NULL));
-    fd_close(&running_fd);
+    /* Closing is not enough: a fork of the keeper may have been stopped with a copy. */
+    shutdown(running_fd, SHUT_RDWR);
     /* If it is cut short, the server records that. */
     ignore_result(wait_ready(wait_for(DRAIN_WAIT_MS), tracer_exit_fd, POLLIN, NULL));
 }

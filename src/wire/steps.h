@@ -28,7 +28,7 @@ typedef enum {
  * why it has nothing to read. */
 enum {
     TRACER_FD_SERVER = 3,
-    TRACER_FD_KEEPER, /* a pipe that hangs up once the sandbox has stopped */
+    TRACER_FD_KEEPER, /* a socket that hangs up once the sandbox has stopped */
     TRACER_FD_SOURCE, /* listening for gVisor's trace points; or a container's ring */
     TRACER_FD_LOG,    /* a pipe that gVisor logs to */
     TRACER_FD_END,

@@ -1,8 +1,11 @@
 """What happens inside a sandbox reaches the record, under the step that caused it."""
 
+import contextlib
+import ctypes
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import TIERS, Server, wait_until
@@ -11,6 +14,7 @@ from upstream.gated import output
 
 SENSORS = {"gvisor": ("host", "gvisor"), "container": ("host", "host-kernel"), "microvm": ("guest", "guest-kernel")}
 HOME = "/home/user"
+SYS_PIDFD_GETFD = 438
 
 
 @pytest.fixture(scope="module")
@@ -216,6 +220,20 @@ def test_a_sandbox_does_not_outlive_its_tracer(levels):
     (end,) = wait_until(lambda: levels.events(sandbox=sandbox, event="sandbox.end"), "it has ended")
     assert "the sandbox's tracer stopped" in end["unmapped"]["details"]["reason"]
     assert ["count" in each for each in lost(levels, sandbox)] == [False]
+
+
+def test_a_kill_is_not_held_up_by_copies_of_the_keepers_sockets(levels):
+    """A fork of the keeper has them, if the kill stops it just as it starts a save."""
+    sandbox = levels.create()
+    wait_until(lambda: len(levels.named("fumehood-tracer")) == 1, "earlier sandboxes are gone")
+    keeper = levels.named("fumehood-tracer")[0].parent
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, pid_fd := os.pidfd_open(keeper))
+        for path in Path(f"/proc/{keeper}/fd").iterdir():
+            if path.is_socket():
+                stack.callback(os.close, ctypes.CDLL(None).syscall(SYS_PIDFD_GETFD, pid_fd, int(path.name), 0))
+        levels.kill(sandbox)
+    assert lost(levels, sandbox) == []
 
 
 def test_a_microvms_disk_shows_its_changes(server):
