@@ -7,8 +7,11 @@
 #include "base/fd.h"
 
 #define HEAD_START_MS 250 /* RFC 8305 section 5 */
-/* TCP_TIME_WAIT: the header that has the states lacks the byte counts. */
+/* The header that has the states lacks the byte counts. */
+#define STATE_FIN_WAIT1 4
 #define STATE_TIME_WAIT 6
+#define STATE_LAST_ACK 9
+#define STATE_CLOSING 11
 
 typedef struct {
     struct pollfd fds[ADDRESSES_MAX];
@@ -90,7 +93,12 @@ ByteCounts socket_byte_counts(int fd)
     getsockopt(fd, IPPROTO_TCP, TCP_INFO, &facts, &(socklen_t){sizeof facts});
     /* The peer's FIN counts as a byte received, and it has come in every later state. */
     bool counts_end = facts.tcpi_state >= STATE_TIME_WAIT && facts.tcpi_bytes_received > 0;
-    return (ByteCounts){facts.tcpi_bytes_sent - facts.tcpi_bytes_retrans + facts.tcpi_notsent_bytes,
+    /* Ours counts as one too, while it waits to be sent. */
+    bool has_ended = facts.tcpi_state == STATE_FIN_WAIT1 || facts.tcpi_state == STATE_LAST_ACK ||
+                     facts.tcpi_state == STATE_CLOSING;
+    uint32_t waiting = facts.tcpi_notsent_bytes - (has_ended && facts.tcpi_notsent_bytes > 0);
+
+    return (ByteCounts){facts.tcpi_bytes_sent - facts.tcpi_bytes_retrans + waiting,
                         facts.tcpi_bytes_received - counts_end};
 }
 

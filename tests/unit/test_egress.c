@@ -5,6 +5,7 @@
 
 #include "base/bucket.h"
 #include "base/fd.h"
+#include "egress/dial.h"
 #include "egress/egress.h"
 #include "egress/proxy.h"
 #include "wire/message.h"
@@ -224,6 +225,26 @@ static void add_rig_test(const char *path, const char *question, void (*test)(Ri
     g_test_add(path, Rig, question, rig_set_up, test, rig_tear_down);
 }
 
+static void test_an_end_that_waits_to_be_sent_is_not_a_byte(void)
+{
+    static const char BYTES[4096];
+    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+    auto_fd int listener = socket(AF_INET, SOCK_STREAM, 0), fd = socket(AF_INET, SOCK_STREAM, 0);
+    uint64_t sent = 0;
+
+    g_assert_no_errno(bind(listener, (struct sockaddr *)&address, sizeof address));
+    g_assert_no_errno(listen(listener, 1));
+    g_assert_no_errno(
+        getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}));
+    g_assert_no_errno(connect(fd, (struct sockaddr *)&address, sizeof address));
+    for (ssize_t size = 0; (size = send(fd, BYTES, sizeof BYTES, MSG_DONTWAIT)) > 0;)
+        sent += (uint64_t)size;
+
+    g_assert_cmpuint(socket_byte_counts(fd).out, ==, sent);
+    g_assert_no_errno(shutdown(fd, SHUT_WR));
+    g_assert_cmpuint(socket_byte_counts(fd).out, ==, sent);
+}
+
 int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN); /* as in the server: a look-up may outlast whoever asked */
@@ -242,6 +263,7 @@ int main(int argc, char **argv)
                  test_a_question_out_of_turn_ends_the_sandbox);
     add_rig_test("/egress/socket-dies", NULL, test_a_socket_dies_with_its_sandbox);
     add_rig_test("/egress/byte-cap", NULL, test_the_byte_cap_holds_without_the_gate);
+    g_test_add_func("/egress/an-unsent-end", test_an_end_that_waits_to_be_sent_is_not_a_byte);
     g_test_add_func("/egress/a-bucket-refills-at-its-rate", test_a_bucket_refills_at_its_rate);
     g_test_add_func("/egress/no-proxy-is-read-as-curl-reads-it",
                     test_no_proxy_is_read_as_curl_reads_it);
