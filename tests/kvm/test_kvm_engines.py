@@ -67,7 +67,7 @@ def test_crun_runs_a_container_as_confined_as_runcs(with_engines):
 
 @pytest.mark.skipif(
     "xsave" in Path("/proc/cpuinfo").read_text().split(),
-    reason="for Firecracker's sake the emulated processor has XSAVE, with which gVisor's KVM platform faults",
+    reason="with an emulated XSAVE gVisor's KVM platform faults; only the short form on QEMU does without",
 )
 def test_gvisor_runs_on_kvm(with_engines):
     server = with_engines(gvisor_platform="kvm")
