@@ -182,13 +182,10 @@ bool admission_holds(const Admission *admission, GError **error)
 /* After take_place, so that a revocation is either in the store by now or finds the admission. */
 static bool check_key(const Service *service, const char *key_id, GError **error)
 {
-    g_autoptr(GError) problem = NULL;
     bool is_revoked = false;
 
-    /* What a sandbox's token acts under may be no key. */
-    if (key_id && !store_key_is_revoked(service->store, key_id, &is_revoked, &problem) &&
-        !error_is(problem, ERR_NOT_FOUND))
-        return fail(error, problem->code, "%s", problem->message);
+    if (!store_caller_is_revoked(service->store, key_id, &is_revoked, error))
+        return false;
     return !is_revoked || fail_revoked(error);
 }
 

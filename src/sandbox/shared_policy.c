@@ -127,13 +127,10 @@ static bool uses_running_sandbox(Action action)
 /* Not by this node's copy: in the second that the news takes, a key could make its successor. */
 static bool check_key(const Service *service, const char *key_id, GError **error)
 {
-    g_autoptr(GError) problem = NULL;
     bool is_revoked = false;
 
-    /* What a sandbox's token acts under may be no key. */
-    if (key_id && !store_key_is_revoked(service->store, key_id, &is_revoked, &problem) &&
-        !error_is(problem, ERR_NOT_FOUND))
-        return fail(error, problem->code, "%s", problem->message);
+    if (!store_caller_is_revoked(service->store, key_id, &is_revoked, error))
+        return false;
     return !is_revoked || fail(error, ERR_UNAUTHENTICATED, "the key %s is revoked", key_id);
 }
 

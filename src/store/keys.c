@@ -103,6 +103,18 @@ bool store_key_is_revoked(Store *store, const char *id, bool *ret_is_revoked, GE
     return true;
 }
 
+bool store_caller_is_revoked(Store *store, const char *key_id, bool *ret_is_revoked, GError **error)
+{
+    g_autoptr(GError) problem = NULL;
+    bool is_revoked = false;
+
+    if (key_id && !store_key_is_revoked(store, key_id, &is_revoked, &problem) &&
+        !error_is(problem, ERR_NOT_FOUND))
+        return fail(error, problem->code, "%s", problem->message);
+    *ret_is_revoked = is_revoked;
+    return true;
+}
+
 bool store_key_is_active(Store *store, const char *id)
 {
     HOLD(&store->lock);

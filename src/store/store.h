@@ -32,6 +32,9 @@ MUST_CHECK json_t *store_key_list(Store *store, GError **error);
 /* ERR_NOT_FOUND. In a cluster this asks Nomad, where the functions around it go by a copy. */
 MUST_CHECK bool store_key_is_revoked(Store *store, const char *id, bool *ret_is_revoked,
                                      GError **error);
+/* The same for what a caller acts under, which for a sandbox's token may be no key. */
+MUST_CHECK bool store_caller_is_revoked(Store *store, const char *key_id, bool *ret_is_revoked,
+                                        GError **error);
 /* False also if that cannot be told. */
 bool store_key_is_active(Store *store, const char *id);
 MUST_CHECK bool store_key_revoke(Store *store, const char *id, GError **error);
