@@ -80,7 +80,8 @@ executable('fumehood-gate', gate_main, dependencies: gate, kwargs: installed)
 init_program = executable('fumehood-init', init_sources, base_sources, wire_sources, sensor_sources, ring_sources,
            dependencies: init_needs, kwargs: installed,
            include_directories: source_root, c_args: '-fno-sanitize=all',
-           link_args: ['-static-pie', '-Wl,--no-fatal-warnings', '-fno-sanitize=all', '-Wl,--strip-debug'])
+           link_args: ['-static-pie', '-Wl,--no-fatal-warnings', '-fno-sanitize=all', '-Wl,--strip-debug',
+                       '-Wl,--wrap=_dl_get_origin'])
 executable('fumehood-isolate', isolate_main, dependencies: isolate, kwargs: installed)
 executable('fumehood-launcher', launcher_sources, sensor_sources, dependencies: launcher_needs, kwargs: installed)
 executable('fumehood-remote', remote_main, dependencies: remote, kwargs: installed)

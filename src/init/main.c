@@ -127,6 +127,15 @@ static bool start(const char *mode, GError **error)
            (init_mode == MODE_VM || fd_write_all(STDOUT_FILENO, cursor_from_string("\n"), error));
 }
 
+/* Stands in for glibc's, which reads /proc/self/exe before main for the sake of dlopen. gVisor
+ * would cache all of /proc/1 for that, a tenth of the objects in each checkpoint. -1 is "unknown".
+ */
+intptr_t origin_unknown(void) __asm__("__wrap__dl_get_origin");
+intptr_t origin_unknown(void)
+{
+    return -1;
+}
+
 int main(int argc, char **argv)
 {
     g_autoptr(GError) error = NULL;
