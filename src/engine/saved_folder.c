@@ -163,7 +163,15 @@ static bool write_file(int folder_fd, const char *name, const char *text, GError
            fd_write_all(fd, cursor_from_string(text), error);
 }
 
-/* The disk writes each part while it is being hashed. */
+/* So that the disk works while the parts are hashed. What fails here shows at their fsync. */
+static void start_writing(GStrv names, int draft_fd)
+{
+    for (char **name = names; *name; name++) {
+        auto_fd int fd = open_beneath(draft_fd, *name, O_RDONLY, 0, NULL);
+        sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    }
+}
+
 static json_t *checksum_parts(const char *draft, int draft_fd, GError **error)
 {
     g_auto(GStrv) names = try_list(draft);
@@ -172,14 +180,11 @@ static json_t *checksum_parts(const char *draft, int draft_fd, GError **error)
         return fail_errno_null(error, "cannot list its parts");
 
     json_auto_t *parts = json_object();
+    start_writing(names, draft_fd);
     for (char **name = names; *name; name++) {
         auto_fd int fd = open_beneath(draft_fd, *name, O_RDONLY, 0, error);
+        g_autofree char *checksum = fd < 0 ? NULL : part_checksum(fd, -1, error);
 
-        if (fd < 0)
-            return NULL;
-        sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
-
-        g_autofree char *checksum = part_checksum(fd, -1, error);
         if (!checksum)
             return NULL;
         json_object_set_new(parts, *name, json_string(checksum));

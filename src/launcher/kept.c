@@ -12,6 +12,7 @@
 #include "launcher/spawn.h"
 
 #define KEPT_DIR PRIVATE_STATE "/kept"
+#define INIT_FOLDER_HINT PRIVATE_DIR "/init-folder" /* a link that holds its name */
 #define INIT_SIZE_MAX (64 * MIB)
 #define VERSION_SIZE_MAX (4 * KIB)
 
@@ -118,15 +119,25 @@ char *kept_add_firecracker(int program_fd, int jailer_fd, GError **error)
                                                                         : NULL;
 }
 
+/* A launcher's init never changes, and hashing it would add a third to each first pause. */
+static char *folder_for_init(int fd, GError **error)
+{
+    char *folder = g_file_read_link(INIT_FOLDER_HINT, NULL);
+    g_autoptr(GByteArray) content = folder ? NULL : fd_read_all(fd, INIT_SIZE_MAX, error);
+
+    if (content) {
+        folder = folder_for("init", cursor_from_array(content));
+        ignore_result(symlink(folder, INIT_FOLDER_HINT)); /* another keeper may have been first */
+    }
+    return folder;
+}
+
 char *kept_add_init(GError **error)
 {
     auto_fd int fd = open_trusted(PRIVATE_INIT, error);
-    g_autoptr(GByteArray) content = fd < 0 ? NULL : fd_read_all(fd, INIT_SIZE_MAX, error);
+    g_autofree char *folder = fd < 0 ? NULL : folder_for_init(fd, error);
 
-    if (!content)
-        return NULL;
-    g_autofree char *folder = folder_for("init", cursor_from_array(content));
-    return add(folder, "init", fd, true, -1, error) ? g_steal_pointer(&folder) : NULL;
+    return folder && add(folder, "init", fd, true, -1, error) ? g_steal_pointer(&folder) : NULL;
 }
 
 char *kept_version(const char *folder)
