@@ -16,6 +16,7 @@ LEAST = ", no network or disk"
 TARGETS = [
     rig.Target("gvisor, pause", "runsc checkpoint", 1.5),
     rig.Target("gvisor, pause", "runsc checkpoint" + LEAST),
+    rig.Target("gvisor, first pause", "runsc checkpoint, first", 1.5),
     rig.Target("gvisor, resume", "runsc restore", 1.5),
     rig.Target("gvisor, resume", "runsc restore" + LEAST),
     rig.Target("gvisor, wake and run", "runc run", 0.5),
@@ -25,25 +26,33 @@ Turns = Iterator[tuple[str, float]]
 
 
 @contextlib.contextmanager
-def bare_cycle(bundle: bare.Bundle, relink: Callable[[bare.Bundle], None], label: str) -> Iterator[Callable[[], Turns]]:
-    """Nothing is hashed or synced, and the sandbox is deleted off the clock."""
+def bare_python(bundle: bare.Bundle) -> Iterator[None]:
+    bundle.call("run", "--detach")
+    try:
+        rig.wait_until(bundle.output.read_bytes, "Python has started")
+        yield
+    finally:
+        bundle.call("delete", "--force")
 
+
+def bare_checkpoint(bundle: bare.Bundle) -> float:
+    """Nothing is hashed or synced, and the sandbox is deleted off the clock."""
+    rig.settle()
+    return rig.timed(lambda: bundle.call("checkpoint", "--leave-running", "--compression=none", "--image-path=image"))
+
+
+@contextlib.contextmanager
+def bare_cycle(bundle: bare.Bundle, relink: Callable[[bare.Bundle], None], label: str) -> Iterator[Callable[[], Turns]]:
     def cycle() -> Turns:
-        save = ["checkpoint", "--leave-running", "--compression=none", "--image-path=image"]
-        rig.settle()
-        yield "runsc checkpoint" + label, rig.timed(lambda: bundle.call(*save))
+        yield "runsc checkpoint" + label, bare_checkpoint(bundle)
         bundle.call("delete", "--force")
         relink(bundle)
         rig.settle()
         yield "runsc restore" + label, rig.timed(lambda: bundle.call("restore", "--detach", "--image-path=image"))
         shutil.rmtree(bundle.folder / "image")
 
-    bundle.call("run", "--detach")
-    try:
-        rig.wait_until(bundle.output.read_bytes, "Python has started")
+    with bare_python(bundle):
         yield cycle
-    finally:
-        bundle.call("delete", "--force")
 
 
 class Sandbox:
@@ -68,6 +77,17 @@ class Sandbox:
         return f"{self.tier}, wake and run", rig.timed(lambda: self.server.run(rig.TRUE, self.id))
 
 
+def first_pauses(runsc: bare.Runsc, server: rig.Server) -> Turns:
+    """Of sandboxes that have never been restored."""
+    bundle = runsc.bundle(IDLE_PYTHON)
+    with bare_python(bundle):
+        yield "runsc checkpoint, first", bare_checkpoint(bundle)
+    shutil.rmtree(bundle.folder / "image")
+    sandbox = Sandbox(server, "gvisor")
+    yield "gvisor, first pause", sandbox.timed("pause")[1]
+    server.kill(sandbox.id)
+
+
 def main() -> None:
     options = rig.options(__doc__, rounds=18)
     vms = ["microvm-emulated"] + (["microvm"] if bare.has_kvm() else [])
@@ -85,6 +105,7 @@ def main() -> None:
             def turns(number: int) -> Turns:
                 for cycle in alike, least, sandboxes["gvisor"].cycle:
                     yield from cycle()
+                yield from first_pauses(runsc, server)
                 rig.settle()
                 yield "runc run", rig.timed(runc)
                 yield sleeper.wake()
