@@ -13,12 +13,11 @@
 #include "template/template.h"
 #include "wire/firecracker.h"
 #include "wire/launch.h"
+#include "wire/runsc.h"
 
 #define RUN_SETUP "sudo fumehood setup"
 #define KERNEL_OLDEST "5.15"
-#define RUNSC_OLDEST 20240729
 #define RUNSC_ADVISED 20250820
-#define RELEASE_DATE_DIGITS 8
 #define CPUID_SVM (1U << 2)
 #define CPUID_VMX (1U << 5)
 
@@ -184,27 +183,6 @@ static Finding check_cached(const char *name, const char *cache_dir, const char 
     return (Finding){name, version ?: g_strdup("not installed"), .mend = version ? NULL : mend};
 }
 
-static bool is_not_digit(uint8_t byte)
-{
-    return !g_ascii_isdigit(byte);
-}
-
-/* The makers write "release-20250820.0", and Debian "0.0~20240729.0". 0 if there is no date. */
-static uint64_t release_date(const char *version)
-{
-    Cursor text = cursor_from_string(version ?: "");
-    uint64_t number = 0;
-
-    for (;;) {
-        cursor_take_while(&text, is_not_digit);
-        size_t before = text.size;
-        if (!cursor_take_decimal(&text, &number))
-            return 0;
-        if (before - text.size == RELEASE_DATE_DIGITS)
-            return number;
-    }
-}
-
 static uint64_t ask_release_date(const char *runsc)
 {
     const char *argv[] = {runsc, "--version", NULL};
@@ -213,7 +191,7 @@ static uint64_t ask_release_date(const char *runsc)
     if (runsc)
         g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL, &output,
                      NULL, NULL, NULL);
-    return release_date(output);
+    return runsc_release(output);
 }
 
 /* The configured one; else the newer of the host's and the one that set-up fetched. */
@@ -224,11 +202,11 @@ static Finding check_runsc(const char *configured, const char *cache_dir)
     Finding finding = check_program("gVisor", configured, "runsc");
     uint64_t date = ask_release_date(finding.path);
 
-    if (!configured && date <= MAX(release_date(cached_version), RUNSC_OLDEST - 1)) {
+    if (!configured && date <= MAX(runsc_release(cached_version), RUNSC_OLDEST - 1)) {
         g_free(finding.found);
         g_free(finding.path);
         finding = check_engine("gVisor", cached, false);
-        date = release_date(cached_version);
+        date = runsc_release(cached_version);
     }
     if (!finding.path || !date)
         return finding;

@@ -1,8 +1,6 @@
 /* The gVisor engine. Its kernel runs as nobody in an empty root, can open no host file, and reads
  * the template's image itself. Its gofer serves only init, read-only. */
 #include <inttypes.h>
-#include <signal.h>
-#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,16 +13,10 @@
 #include "launcher/kept.h"
 #include "launcher/observe.h"
 #include "launcher/oci.h"
-#include "launcher/save.h"
-#include "launcher/save_watch.h"
-#include "launcher/spawn.h"
 
 #define BOX_IMAGE BOX_DIR "/image"
 #define BOX_MEMINFO BOX_DIR "/meminfo"
 #define BOX_CHECKPOINT BOX_DIR "/checkpoint"
-#define COMPLAINT_SIZE_MAX 600
-#define CHECKPOINT_SIZE_FACTOR 2 /* of the memory and disk that it is made from */
-#define CHECKPOINT_LET_GO_MS (30 * SECOND_MS)
 
 /* These are rights over gVisor's kernel, not the host's. CAP_SYS_ADMIN and CAP_SYS_RESOURCE are
  * left out, as either would lift the limit on processes. */
@@ -117,50 +109,4 @@ int gvisor_start(Box *box, GError **error)
                                   "dev.gvisor.spec.rootfs.type", "erofs",
                                   "dev.gvisor.spec.rootfs.overlay", "dir=" BOX_DISK));
     return oci_start(box, (const char **)argv, spec, error);
-}
-
-static bool await_checkpoint(const Box *box, pid_t tool, int folder_fd, int *ret_status,
-                             GError **error)
-{
-    int64_t size = sandbox_host_memory(box->boundary, &box->limits) + box->limits.disk;
-    SaveWatch watch = {tool, folder_fd, CHECKPOINT_SIZE_FACTOR * size, CHECKPOINT_LET_GO_MS};
-
-    if (save_watch(&watch, ret_status, error))
-        return true;
-    log_line("ending a gVisor sandbox: %s", (*error)->message);
-    kill(box->engine, SIGKILL); /* and the keeper ends the rest */
-    return false;
-}
-
-/* Without --leave-running, a checkpoint that fails would end the sandbox. runsc makes its files
- * with O_EXCL, and hands them to its kernel to fill. */
-bool gvisor_save(const Box *box, int folder_fd, GError **error)
-{
-    g_autofree char *name = oci_container_name(box);
-    const char *argv[] = {"runsc",
-                          ("--root=" BOX_RUNTIME_STATE),
-                          "checkpoint",
-                          "--leave-running",
-                          "--compression=none",
-                          "--image-path=/proc/self/fd/3",
-                          name,
-                          NULL};
-    auto_fd int log_fd = memfd_create("log", MFD_CLOEXEC);
-    int fds[] = {-1, -1, log_fd, folder_fd}, status = -1;
-    char complaint[COMPLAINT_SIZE_MAX + 1] = "";
-    pid_t pid = spawn(&(Spawn){box->program_fd, argv, NULL, fds, G_N_ELEMENTS(fds)}, error);
-
-    if (pid < 0 || !await_checkpoint(box, pid, folder_fd, &status, error))
-        return false;
-    if (status == 0)
-        return true;
-
-    g_autofree char *folder = fd_path(folder_fd);
-    if (disk_is_full(folder))
-        return fail(error, ERR_NO_SPACE, "no space is left");
-    ignore_result(pread(log_fd, complaint, COMPLAINT_SIZE_MAX, 0)); /* else it stays empty */
-    if (strstr(complaint, "deleted and invalidated dentries"))
-        return fail(error, ERR_CONFLICT,
-                    "a process has a volume's file open that has been removed; close it first");
-    return fail(error, ERR_FAILED, "runsc says: %s", g_strstrip(complaint));
 }

@@ -11,6 +11,7 @@ launcher_sources = files(
   'gvisor.c',
   'gvisor_log.c',
   'gvisor_process.c',
+  'gvisor_save.c',
   'images.c',
   'isolate.c',
   'jail.c',

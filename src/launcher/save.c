@@ -72,7 +72,8 @@ static json_t *save_gvisor(const Box *box, int folder_fd, GError **error)
         return NULL;
 
     g_autofree char *init = box->restore ? g_strdup(box->kept_init) : kept_add_init(error);
-    return init && gvisor_save(box, folder_fd, error) ? describe(engine, init) : NULL;
+    g_autofree char *version = kept_version(engine);
+    return init && gvisor_save(box, version, folder_fd, error) ? describe(engine, init) : NULL;
 }
 
 /* QEMU needs the host's libraries, so a copy would not last. The disk outlives it. */

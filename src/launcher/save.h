@@ -14,6 +14,6 @@ MUST_CHECK bool save_begin(const Box *box, const Message *request);
 MUST_CHECK int save_create_part(int folder_fd, const char *name, GError **error);
 
 /* Each writes its engine's parts. The server has stopped the microVM, or frozen the container. */
-MUST_CHECK bool gvisor_save(const Box *box, int folder_fd, GError **error);
+MUST_CHECK bool gvisor_save(const Box *box, const char *version, int folder_fd, GError **error);
 MUST_CHECK bool vm_save(const Box *box, int folder_fd, GError **error);
 MUST_CHECK bool container_save(const Box *box, int folder_fd, GError **error);

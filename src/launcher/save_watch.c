@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -59,15 +57,11 @@ static bool has_a_writer(int folder_fd)
     return !names;
 }
 
-bool save_watch(const SaveWatch *watch, int *ret_status, GError **error)
+bool save_watch(const SaveWatch *watch, GError **error)
 {
-    auto_fd int exit_fd = (int)syscall(SYS_pidfd_open, watch->tool, 0);
-
-    while (waitpid(watch->tool, ret_status, WNOHANG) == 0) {
+    while (!wait_ready(wait_for(MEASURE_EVERY_MS), watch->done_fd, POLLIN, NULL))
         if (!check_size(watch, error))
             return false;
-        ignore_result(wait_ready(wait_for(MEASURE_EVERY_MS), exit_fd, POLLIN, NULL));
-    }
     for (int64_t deadline = now_ms() + watch->let_go_ms; has_a_writer(watch->folder_fd);
          g_usleep(LET_GO_CHECK_US)) {
         if (!check_size(watch, error))

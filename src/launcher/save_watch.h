@@ -3,17 +3,16 @@
 #pragma once
 
 #include <stdint.h>
-#include <sys/types.h>
 
 #include "base/error.h"
 
 typedef struct {
-    pid_t tool; /* a child, which has the engine write and then exits */
+    int done_fd; /* readable once the engine says that it has finished */
     int folder_fd;
     int64_t size_max;
     int64_t let_go_ms; /* how long the engine may keep the files open after that */
 } SaveWatch;
 
-/* Waits for the tool, and gives its status. Fails if the files outgrow `size_max`, or stay open for
+/* Waits for that. Fails if the files outgrow `size_max`, or stay open for
  * writing: only the engine's end then stops them growing, and that is for the caller to bring. */
-MUST_CHECK bool save_watch(const SaveWatch *watch, int *ret_status, GError **error);
+MUST_CHECK bool save_watch(const SaveWatch *watch, GError **error);

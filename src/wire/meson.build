@@ -6,6 +6,7 @@ wire_sources = files(
   'mcp.c',
   'message.c',
   'network.c',
+  'runsc.c',
   'steps.c',
   'tar.c',
   'tree.c',

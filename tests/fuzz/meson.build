@@ -33,6 +33,7 @@ fuzz_targets = {
   'questions': [stand_ins],
   'record': [record],
   'remote': [remote],
+  'runsc': [wire],
   'prices': [policy],
   'screen': [stand_ins],
   'scrub': [gate],

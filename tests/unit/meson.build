@@ -18,6 +18,7 @@ unit_tests = {
   'placement': [cluster],
   'record': [record],
   'remote': [policy],
+  'runsc': [wire],
   'save_watch': [base, declare_dependency(sources: '../../src/launcher/save_watch.c')],
   'steps': [sandbox, tracer],
   'tail': [record],

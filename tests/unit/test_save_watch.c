@@ -1,6 +1,6 @@
 /* An engine that writes its own checkpoint, played by this process. */
+#include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -9,7 +9,6 @@
 #include "scratch.h"
 
 #define SIZE_MAX_ALLOWED ((int64_t)MIB)
-#define TOOL_STATUS 7
 
 static int make_part(const char *name, int64_t size)
 {
@@ -21,27 +20,16 @@ static int make_part(const char *name, int64_t size)
 }
 
 /* `complaint` is NULL if the save is to pass. */
-static void assert_verdict(bool tool_exits, const char *complaint)
+static void assert_verdict(bool is_done, const char *complaint)
 {
     g_autofree char *path = scratch_path(".");
     auto_fd int folder_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_fd int done_fd = eventfd(is_done, EFD_CLOEXEC);
     g_autoptr(GError) error = NULL;
-    pid_t tool = fork();
-    int status = 0;
+    bool passed = save_watch(&(SaveWatch){done_fd, folder_fd, SIZE_MAX_ALLOWED}, &error);
 
-    if (tool == 0 && !tool_exits)
-        pause();
-    if (tool == 0)
-        _exit(TOOL_STATUS);
-
-    bool passed = save_watch(&(SaveWatch){tool, folder_fd, SIZE_MAX_ALLOWED}, &status, &error);
-    if (!tool_exits) {
-        kill(tool, SIGKILL);
-        waitpid(tool, NULL, 0);
-    }
     g_assert_cmpint(passed, ==, !complaint);
-    g_assert_true(passed ? WEXITSTATUS(status) == TOOL_STATUS
-                         : !!strstr(error->message, complaint));
+    g_assert_true(passed || strstr(error->message, complaint));
 }
 
 static void test_the_parts_share_one_limit(void)

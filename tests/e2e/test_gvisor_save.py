@@ -1,0 +1,86 @@
+"""The two ways of asking gVisor for a checkpoint: the keeper's own call, and runsc's command."""
+
+import subprocess
+
+import pytest
+from harness import CACHE, Server
+from lasting import act, count, saved, sh, start_counter
+
+# As runsc, but it claims another release, and notes each use of its command for checkpoints.
+RENAMED_RUNSC = """
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+int main(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], "--version") == 0)
+        return puts("runsc version release-" RELEASE ".0") < 0;
+    for (int i = 1; i < argc; i++)
+        if (strcmp(argv[i], "checkpoint") == 0)
+            fclose(fopen(MARK, "w"));
+    return execv(RUNSC, argv);
+}
+"""
+KNOWN, UNKNOWN = "20240729", "20990101"
+
+
+@pytest.fixture(scope="module", params=[KNOWN, UNKNOWN])
+def renamed(request, tmp_path_factory):
+    """The server, the release that it is told, and the file that shows that the command was run."""
+    folder = tmp_path_factory.mktemp("runsc")
+    values = {"RUNSC": CACHE / "engines/runsc/runsc", "RELEASE": request.param, "MARK": folder / "mark"}
+    defines = [f'-D{name}="{value}"' for name, value in values.items()]
+    subprocess.run(["gcc", *defines, "-xc", "-", "-o", folder / "runsc"], input=RENAMED_RUNSC, text=True, check=True)
+    config = {"pools": [], "engines": {"runsc": str(folder / "runsc")}}
+    server = Server(tmp_path_factory.mktemp("server"), config).start()
+    yield server, request.param, folder / "mark"
+    server.discard()
+
+
+def test_only_a_release_that_is_not_known_gets_the_command(renamed):
+    server, release, mark = renamed
+    sandbox = server.create()
+    secret = start_counter(server, sandbox)
+    for number in (2, 4):
+        act(server, sandbox, "checkpoints", status=201)
+        assert count(server, sandbox) == (secret, number)
+        act(server, sandbox, "pause")
+        act(server, sandbox, "resume")
+        assert count(server, sandbox) == (secret, number + 1)
+    assert mark.exists() == (release == UNKNOWN)
+    server.kill(sandbox)
+
+
+def test_a_save_that_gvisor_refuses_is_explained_and_the_sandbox_runs_on(renamed):
+    server, _, _ = renamed
+    server.expect(201, "POST", "/v1/volumes", {"name": "work", "size": "16M"})
+    sandbox = server.create(volumes=[{"name": "work", "path": "/data"}])
+    secret = start_counter(server, sandbox)
+    holder = sh(server, sandbox, "exec 3>/data/file; setsid sleep 600 >/dev/null 2>&1 & rm /data/file; echo $!").strip()
+    before = saved(server)
+
+    refusal = server.request("POST", f"/v1/sandboxes/{sandbox}/pause")
+    assert refusal.status >= 400 and "close it first" in refusal.message
+    assert count(server, sandbox) == (secret, 2) and saved(server) == before
+
+    sh(server, sandbox, f"kill {holder}; while kill -0 {holder}; do sleep 0.05; done")
+    act(server, sandbox, "pause")
+    act(server, sandbox, "resume")
+    assert count(server, sandbox) == (secret, 3)
+    server.kill(sandbox)
+
+
+def test_init_leaves_nothing_of_proc_to_be_saved(make_server):
+    server = make_server()
+    sandbox = server.create()
+
+    def has_saved_a_process_folder():
+        act(server, sandbox, "pause")
+        state = (saved(server)[0] / "checkpoint.img").read_bytes()
+        act(server, sandbox, "resume")
+        return b"proc.taskInode" in state
+
+    assert not has_saved_a_process_folder()
+    sh(server, sandbox, "cat /proc/1/stat")
+    assert has_saved_a_process_folder()
+    server.kill(sandbox)
