@@ -23,13 +23,9 @@
 #define CHECKPOINT_SIZE_FACTOR 2 /* of the memory and disk that it is made from */
 #define CHECKPOINT_LET_GO_MS (30 * SECOND_MS)
 
-static bool await_checkpoint(const Box *box, int done_fd, int folder_fd, GError **error)
+/* For one whose writing can no longer be held to its limit. */
+static bool end_sandbox(const Box *box, GError **error)
 {
-    int64_t size = sandbox_host_memory(box->boundary, &box->limits) + box->limits.disk;
-    SaveWatch watch = {done_fd, folder_fd, CHECKPOINT_SIZE_FACTOR * size, CHECKPOINT_LET_GO_MS};
-
-    if ((done_fd >= 0 || fail_errno(error, "cannot watch runsc")) && save_watch(&watch, error))
-        return true;
     log_line("ending a gVisor sandbox: %s", (*error)->message);
     kill(box->engine, SIGKILL); /* and the keeper ends the rest */
     return false;
@@ -41,13 +37,13 @@ static bool explain(const char *complaint, int folder_fd, GError **error)
 
     if (disk_is_full(folder))
         return fail(error, ERR_NO_SPACE, "no space is left");
-    if (strstr(complaint, "deleted and invalidated dentries"))
+    if (strstr(complaint, "invalidated dentries"))
         return fail(error, ERR_CONFLICT,
                     "a process has a volume's file open that has been removed; close it first");
     return fail(error, ERR_FAILED, "runsc says: %s", complaint);
 }
 
-static bool run_command(const Box *box, int folder_fd, GError **error)
+static bool run_command(const Box *box, const SaveWatch *watch, GError **error)
 {
     g_autofree char *name = oci_container_name(box);
     const char *argv[] = {"runsc",
@@ -59,17 +55,21 @@ static bool run_command(const Box *box, int folder_fd, GError **error)
                           name,
                           NULL};
     auto_fd int log_fd = memfd_create("log", MFD_CLOEXEC);
-    int fds[] = {-1, -1, log_fd, folder_fd}, status = -1;
+    int fds[] = {-1, -1, log_fd, watch->folder_fd}, status = -1;
     char complaint[COMPLAINT_SIZE_MAX + 1] = "";
     pid_t pid = spawn(&(Spawn){box->program_fd, argv, NULL, fds, G_N_ELEMENTS(fds)}, error);
-    auto_fd int exit_fd = pid < 0 ? -1 : (int)syscall(SYS_pidfd_open, pid, 0);
 
-    if (pid < 0 || !await_checkpoint(box, exit_fd, folder_fd, error))
+    if (pid < 0)
         return false;
+
+    auto_fd int exit_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if ((exit_fd < 0 && !fail_errno(error, "cannot watch runsc")) ||
+        !save_watch_until_readable(watch, exit_fd, error) || !save_watch_until_let_go(watch, error))
+        return end_sandbox(box, error);
     if (waitpid(pid, &status, 0) == pid && status == 0)
         return true;
     ignore_result(pread(log_fd, complaint, COMPLAINT_SIZE_MAX, 0)); /* else it stays empty */
-    return explain(g_strstrip(complaint), folder_fd, error);
+    return explain(g_strstrip(complaint), watch->folder_fd, error);
 }
 
 /* runsc made the socket as root, in a folder that its kernel cannot reach. */
@@ -100,21 +100,30 @@ static bool send_call(int kernel_fd, int folder_fd, GError **error)
                                 parts.fd_count, wait_for(0), error);
 }
 
-static bool call_kernel(const Box *box, int folder_fd, GError **error)
+static bool call_kernel(const Box *box, const SaveWatch *watch, GError **error)
 {
     auto_fd int fd = connect_kernel(box, error);
     char answer[COMPLAINT_SIZE_MAX];
 
-    if (fd < 0 || !send_call(fd, folder_fd, error) || !await_checkpoint(box, fd, folder_fd, error))
+    if (fd < 0 || !send_call(fd, watch->folder_fd, error))
         return false;
+    if (!save_watch_until_readable(watch, fd, error))
+        return end_sandbox(box, error);
 
-    ssize_t size = read(fd, answer, sizeof answer); /* it is written in one piece */
+    ssize_t size = read(fd, answer, sizeof answer); /* a success is written in one piece */
+    fd_close(&fd); /* else it would hold the files while it tried to send all of a long refusal */
+    if (!save_watch_until_let_go(watch, error))
+        return end_sandbox(box, error);
+
     g_autofree char *complaint = runsc_read_complaint(cursor_from(answer, (size_t)MAX(size, 0)));
-    return !complaint || explain(complaint, folder_fd, error);
+    return !complaint || explain(complaint, watch->folder_fd, error);
 }
 
 bool gvisor_save(const Box *box, const char *version, int folder_fd, GError **error)
 {
-    return runsc_call_is_known(version) ? call_kernel(box, folder_fd, error)
-                                        : run_command(box, folder_fd, error);
+    int64_t size = sandbox_host_memory(box->boundary, &box->limits) + box->limits.disk;
+    SaveWatch watch = {folder_fd, CHECKPOINT_SIZE_FACTOR * size, CHECKPOINT_LET_GO_MS};
+
+    return runsc_call_is_known(version) ? call_kernel(box, &watch, error)
+                                        : run_command(box, &watch, error);
 }

@@ -57,11 +57,16 @@ static bool has_a_writer(int folder_fd)
     return !names;
 }
 
-bool save_watch(const SaveWatch *watch, GError **error)
+bool save_watch_until_readable(const SaveWatch *watch, int done_fd, GError **error)
 {
-    while (!wait_ready(wait_for(MEASURE_EVERY_MS), watch->done_fd, POLLIN, NULL))
+    while (!wait_ready(wait_for(MEASURE_EVERY_MS), done_fd, POLLIN, NULL))
         if (!check_size(watch, error))
             return false;
+    return true;
+}
+
+bool save_watch_until_let_go(const SaveWatch *watch, GError **error)
+{
     for (int64_t deadline = now_ms() + watch->let_go_ms; has_a_writer(watch->folder_fd);
          g_usleep(LET_GO_CHECK_US)) {
         if (!check_size(watch, error))

@@ -7,12 +7,12 @@
 #include "base/error.h"
 
 typedef struct {
-    int done_fd; /* readable once the engine says that it has finished */
     int folder_fd;
     int64_t size_max;
-    int64_t let_go_ms; /* how long the engine may keep the files open after that */
+    int64_t let_go_ms; /* how long the engine may keep the files open once it is done */
 } SaveWatch;
 
-/* Waits for that. Fails if the files outgrow `size_max`, or stay open for
- * writing: only the engine's end then stops them growing, and that is for the caller to bring. */
-MUST_CHECK bool save_watch(const SaveWatch *watch, GError **error);
+/* Both fail if the files outgrow `size_max`, and the second if they stay open for writing. Only the
+ * engine's end then stops them growing, and that is for the caller to bring. */
+MUST_CHECK bool save_watch_until_readable(const SaveWatch *watch, int done_fd, GError **error);
+MUST_CHECK bool save_watch_until_let_go(const SaveWatch *watch, GError **error);

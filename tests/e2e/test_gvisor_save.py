@@ -21,6 +21,19 @@ int main(int argc, char **argv)
     return execv(RUNSC, argv);
 }
 """
+# gVisor's refusal names the file, so at this depth it does not fit into a socket's buffer.
+HOLD_A_REMOVED_FILE = """
+import os, sys, time
+os.chdir("/data")
+for _ in range(int(sys.argv[1])):
+    os.mkdir("d" * 250)
+    os.chdir("d" * 250)
+held = open("file", "w")
+os.unlink("file")
+print(os.getpid(), flush=True)
+time.sleep(600)
+"""
+DEEP = 1200
 KNOWN, UNKNOWN = "20240729", "20990101"
 
 
@@ -51,16 +64,18 @@ def test_only_a_release_that_is_not_known_gets_the_command(renamed):
     server.kill(sandbox)
 
 
-def test_a_save_that_gvisor_refuses_is_explained_and_the_sandbox_runs_on(renamed):
+@pytest.mark.parametrize(("depth", "words"), [(0, "close it first"), (DEEP, "runsc says")])
+def test_a_save_that_gvisor_refuses_is_explained_and_the_sandbox_runs_on(renamed, depth, words):
     server, _, _ = renamed
-    server.expect(201, "POST", "/v1/volumes", {"name": "work", "size": "16M"})
-    sandbox = server.create(volumes=[{"name": "work", "path": "/data"}])
+    server.expect(201, "POST", "/v1/volumes", {"name": f"v{depth}", "size": "32M"})
+    sandbox = server.create(volumes=[{"name": f"v{depth}", "path": "/data"}])
     secret = start_counter(server, sandbox)
-    holder = sh(server, sandbox, "exec 3>/data/file; setsid sleep 600 >/dev/null 2>&1 & rm /data/file; echo $!").strip()
+    script = f'{{ setsid python3 -c "$HOLD" {depth} & }} 2>&1 | head -n 1'
+    holder = int(sh(server, sandbox, script, env={"HOLD": HOLD_A_REMOVED_FILE}))
     before = saved(server)
 
     refusal = server.request("POST", f"/v1/sandboxes/{sandbox}/pause")
-    assert refusal.status >= 400 and "close it first" in refusal.message
+    assert refusal.status >= 400 and words in refusal.message
     assert count(server, sandbox) == (secret, 2) and saved(server) == before
 
     sh(server, sandbox, f"kill {holder}; while kill -0 {holder}; do sleep 0.05; done")

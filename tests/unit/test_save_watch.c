@@ -26,7 +26,9 @@ static void assert_verdict(bool is_done, const char *complaint)
     auto_fd int folder_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     auto_fd int done_fd = eventfd(is_done, EFD_CLOEXEC);
     g_autoptr(GError) error = NULL;
-    bool passed = save_watch(&(SaveWatch){done_fd, folder_fd, SIZE_MAX_ALLOWED}, &error);
+    SaveWatch watch = {folder_fd, SIZE_MAX_ALLOWED};
+    bool passed = save_watch_until_readable(&watch, done_fd, &error) &&
+                  save_watch_until_let_go(&watch, &error);
 
     g_assert_cmpint(passed, ==, !complaint);
     g_assert_true(passed || strstr(error->message, complaint));
