@@ -58,6 +58,45 @@ Sandbox *sandbox_attach(Service *service, const Client *client, const char *id, 
                : NULL;
 }
 
+/* A sandbox that dies goes back to its last pause, but must not get back the rights it had then. */
+static bool revise_last_pause(Sandbox *sandbox, GError **error)
+{
+    g_autoptr(Snapshot) last = snapshots_find_pause(sandbox->service, sandbox->id);
+    g_autoptr(GError) problem = NULL;
+
+    if (!last)
+        return true;
+
+    json_auto_t *changes = json_pack("{so}", "terms", terms_of(sandbox));
+    G_GNUC_UNUSED g_autoptr(Snapshot) amended =
+        snapshot_amend(sandbox->service, last, changes, &problem);
+    /* Its falling back may have read the pause first. */
+    if (sandbox_has_ended(sandbox))
+        return fail(error, ERR_CONFLICT, "the sandbox stopped while its egress was being changed");
+    return !problem || fail(error, problem->code,
+                            "the egress has changed, but a crash would undo that (%s); ask again",
+                            problem->message);
+}
+
+static bool apply_egress(Sandbox *sandbox, Permit *permit, const Ask *ask, const json_t *notes,
+                         GError **error)
+{
+    Service *service = sandbox->service;
+    json_auto_t *details =
+        json_pack("{sO* sb sO* ss}", "allow", ask->allow, "allow_adds", ask->allow_adds, "deny",
+                  ask->deny, "rule", permit->grant->rule);
+
+    audit_note_reach(permit->grant, details);
+    HOLD(&sandbox->life_mutex);
+    if (!admission_revise(service, &sandbox->actor, permit->grant, error) ||
+        !record_request(service->record, &permit->actor, "sandbox.egress", details, NULL, error) ||
+        !egress_revise(sandbox->egress, g_steal_pointer(&permit->grant),
+                       field_get(sandbox->template->description, "indexes"), error))
+        return false;
+    terms_revise_egress(sandbox->terms, ask, notes);
+    return true;
+}
+
 bool sandbox_revise_egress(Service *service, const Client *client, const char *id, Ask ask,
                            const json_t *notes, GError **error)
 {
@@ -68,20 +107,8 @@ bool sandbox_revise_egress(Service *service, const Client *client, const char *i
         return false;
     if (turn.sandbox->state == SANDBOX_PAUSED)
         return sandbox_refuse_paused(turn.sandbox, error);
-
-    Sandbox *sandbox = turn.sandbox;
-    Permit *permit = &turn.permit;
-    json_auto_t *details = json_pack("{sO* sb sO* ss}", "allow", ask.allow, "allow_adds",
-                                     ask.allow_adds, "deny", ask.deny, "rule", permit->grant->rule);
-    audit_note_reach(permit->grant, details);
-    HOLD(&sandbox->life_mutex);
-    if (!admission_revise(service, &sandbox->actor, permit->grant, error) ||
-        !record_request(service->record, &permit->actor, "sandbox.egress", details, NULL, error) ||
-        !egress_revise(sandbox->egress, g_steal_pointer(&permit->grant),
-                       field_get(sandbox->template->description, "indexes"), error))
-        return false;
-    terms_revise_egress(sandbox->terms, &ask, notes);
-    return true;
+    return apply_egress(turn.sandbox, &turn.permit, &ask, notes, error) &&
+           revise_last_pause(turn.sandbox, error);
 }
 
 json_t *sandbox_revised_notes(Sandbox *sandbox)

@@ -1,11 +1,13 @@
 """Pauses, snapshots and forks, through E2B's own clients."""
 
 import http.client
+import os
+import signal
 
 import pytest
 from e2b import NotFoundException, Sandbox, SandboxException, SandboxQuery, SandboxState
 from harness import wait_until
-from lasting import await_state, describe, operations
+from lasting import act, await_state, describe, operations
 
 GVISOR = {"fumehood.tier": "gvisor"}
 
@@ -118,6 +120,25 @@ def test_narrowed_egress_stays_narrow_after_a_resume(e2b_env):
     assert sandbox.get_info().network["allow_out"] == ["two.example.test"]
     (resume,) = operations(e2b_env, sandbox.sandbox_id, "sandbox.resume")
     assert resume["unmapped"]["details"]["allow"] == ["two.example.test"]
+
+
+@pytest.mark.parametrize("victim", ["fumehood-gate", "fumehood-server"])
+def test_narrowed_egress_stays_narrow_after_a_fall_back_to_an_earlier_pause(make_server, point_at, victim):
+    server = make_server()
+    key = point_at(server)
+    sandbox = Sandbox.create(metadata=GVISOR, network={"allow_out": ["one.example.test", "two.example.test"]})
+    sandbox.pause()
+    sandbox.connect()
+    sandbox.update_network({"allow_out": ["two.example.test"]})
+
+    os.kill(server.named(victim)[0].pid, signal.SIGKILL)
+    if victim == "fumehood-server":
+        server.process.wait(60)
+        server.start()
+    wait_until(lambda: [each["paused_by"] for each in server.sandboxes()] == ["failure"], "it has fallen back")
+    act(server, sandbox.sandbox_id, "resume", key=key)
+    resumes = operations(server, sandbox.sandbox_id, "sandbox.resume")
+    assert [len(each["unmapped"]["details"]["allow"]) for each in resumes] == [2, 1]
 
 
 def test_the_js_client(e2b_env, js):
