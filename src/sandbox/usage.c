@@ -4,6 +4,7 @@
 #include "sandbox/usage.h"
 
 #include "sandbox/meter.h"
+#include "sandbox/pause.h"
 #include "sandbox/registry.h"
 #include "sandbox/snapshots.h"
 #include "sandbox/volumes.h"
@@ -222,6 +223,13 @@ static void *keep_writing(G_GNUC_UNUSED void *argument)
     return NULL;
 }
 
+/* One that fell back to its pause has run since that was taken, and that has been counted. */
+static int64_t resting_since(const Sandbox *paused)
+{
+    return sandbox_paused_by(paused) == PAUSED_BY_FAILURE ? paused->snapshot->used_at_ms
+                                                          : paused->snapshot->created_at_ms;
+}
+
 bool usage_start(Service *service, GError **error)
 {
     g_autoptr(GPtrArray) found = registry_all(service->registry);
@@ -236,7 +244,7 @@ bool usage_start(Service *service, GError **error)
         const Sandbox *sandbox = found->pdata[i];
 
         if (sandbox->snapshot)
-            note_pause(sandbox, MAX(usage.clock_ms, sandbox->snapshot->created_at_ms));
+            note_pause(sandbox, MAX(usage.clock_ms, resting_since(sandbox)));
     }
     settle_or_log(); /* before a request can end what has rested all that time */
     return thread_start(keep_writing, NULL, NULL, error);

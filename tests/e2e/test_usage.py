@@ -148,6 +148,23 @@ def test_what_was_written_survives_a_kill_and_is_not_counted_again(make_server):
     assert total(server) == used
 
 
+def test_time_since_a_resume_does_not_count_as_paused_after_a_crash(make_server):
+    server = make_server()
+    box = server.create(tier="container")
+    began = time.monotonic()
+    server.expect(200, "POST", f"/v1/sandboxes/{box}/pause")
+    server.expect(200, "POST", f"/v1/sandboxes/{box}/resume")
+    paused = time.monotonic() - began
+    server.run_in(box, "sleep 2")
+
+    crashed = time.monotonic()
+    os.kill(server.named("fumehood-server")[0].pid, signal.SIGKILL)
+    server.process.wait(60)
+    used = total(server.start())
+    assert used["paused_seconds"] <= paused + time.monotonic() - crashed + ROUNDING
+    wait_until(lambda: total(server)["paused_seconds"] > used["paused_seconds"], "it counts as paused from here on")
+
+
 def test_callers_see_what_their_role_allows(own):
     keys = {name: own.key("team", user=name) for name in ("alice", "=1+1")}
     for key in keys.values():
