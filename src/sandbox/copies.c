@@ -77,8 +77,7 @@ Sandbox *sandbox_roll_back(Service *service, const Client *client, const char *i
         return NULL;
 
     g_autoptr(Sandbox) paused =
-        runs ? sandbox_pause_now(sandbox, &turn.permit.actor, PAUSED_BY_REQUEST, 0, error)
-             : sandbox_ref(sandbox);
+        runs ? sandbox_pause_briefly(sandbox, &turn.permit, error) : sandbox_ref(sandbox);
     if (!paused)
         return NULL;
 

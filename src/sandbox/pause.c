@@ -132,8 +132,7 @@ Sandbox *sandbox_fall_back(Service *service, const char *id, const char *reason)
     return sandbox_from_pause(service, amended ?: last);
 }
 
-static Snapshot *save_for_pause(Sandbox *sandbox, PausedBy cause, int64_t storage_max,
-                                GError **error)
+static Snapshot *save_for_pause(Sandbox *sandbox, PausedBy cause, SnapshotPlan plan, GError **error)
 {
     json_auto_t *extra =
         json_pack("{ss ss ss sI sI}", "paused_by", PAUSED_BY_NAMES[cause], "access_token",
@@ -145,15 +144,15 @@ static Snapshot *save_for_pause(Sandbox *sandbox, PausedBy cause, int64_t storag
         !machine_set_deadline(sandbox->machine, PAUSE_GRACE_MS, error))
         return NULL;
 
-    Snapshot *snapshot =
-        snapshot_take(sandbox, &(SnapshotPlan){SNAPSHOT_PAUSE, NULL, extra, storage_max}, error);
+    plan.extra = extra;
+    Snapshot *snapshot = snapshot_take(sandbox, &plan, error);
     if (!snapshot)
         ignore_result(sandbox_arm_deadline(sandbox, NULL)); /* a failure kills the machine */
     return snapshot;
 }
 
-Sandbox *sandbox_pause_now(Sandbox *sandbox, const Actor *actor, PausedBy cause,
-                           int64_t storage_max, GError **error)
+static Sandbox *pause_as_planned(Sandbox *sandbox, const Actor *actor, PausedBy cause,
+                                 SnapshotPlan plan, GError **error)
 {
     Service *service = sandbox->service;
     json_auto_t *details = json_pack("{ss sb}", "paused_by", PAUSED_BY_NAMES[cause], "memory",
@@ -166,7 +165,7 @@ Sandbox *sandbox_pause_now(Sandbox *sandbox, const Actor *actor, PausedBy cause,
     if (!record_request(service->record, actor, "sandbox.pause", details, NULL, error))
         return NULL;
 
-    g_autoptr(Snapshot) snapshot = save_for_pause(sandbox, cause, storage_max, &problem);
+    g_autoptr(Snapshot) snapshot = save_for_pause(sandbox, cause, plan, &problem);
     if (!snapshot)
         return sandbox_report_failure(sandbox, actor, "sandbox.pause", problem, error);
 
@@ -179,6 +178,20 @@ Sandbox *sandbox_pause_now(Sandbox *sandbox, const Actor *actor, PausedBy cause,
     sandbox_detach(sandbox);
     hook_state(paused);
     return g_steal_pointer(&paused);
+}
+
+Sandbox *sandbox_pause_now(Sandbox *sandbox, const Actor *actor, PausedBy cause,
+                           int64_t storage_max, GError **error)
+{
+    SnapshotPlan plan = {SNAPSHOT_PAUSE, .storage_max = storage_max};
+    return pause_as_planned(sandbox, actor, cause, plan, error);
+}
+
+Sandbox *sandbox_pause_briefly(Sandbox *sandbox, const Permit *permit, GError **error)
+{
+    SnapshotPlan plan = {SNAPSHOT_PAUSE, .storage_max = permit->grant->storage_max,
+                         .is_brief = true};
+    return pause_as_planned(sandbox, &permit->actor, PAUSED_BY_REQUEST, plan, error);
 }
 
 Sandbox *sandbox_pause(Service *service, const Client *client, const char *id, MemoryWish wish,

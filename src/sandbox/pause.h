@@ -1,6 +1,7 @@
-/* Pausing and resuming. Every pause, whatever its cause, goes through sandbox_pause_now. */
+/* Pausing and resuming, whatever the cause. */
 #pragma once
 
+#include "sandbox/registry.h"
 #include "sandbox/snapshots.h"
 
 typedef enum {
@@ -53,6 +54,8 @@ MUST_CHECK Sandbox *sandbox_wake(Sandbox *sandbox, const Client *client, GError 
  * the sandbox runs on. */
 MUST_CHECK Sandbox *sandbox_pause_now(Sandbox *sandbox, const Actor *actor, PausedBy cause,
                                       int64_t storage_max, GError **error);
+/* The same for a rollback, which must be open to a sandbox that has outgrown its owner's quota. */
+MUST_CHECK Sandbox *sandbox_pause_briefly(Sandbox *sandbox, const Permit *permit, GError **error);
 /* From `snapshot`, which is its pause or else a checkpoint. After a failure it is paused still. */
 MUST_CHECK Sandbox *sandbox_resume_now(Sandbox *paused, const Client *client, Role role,
                                        Snapshot *snapshot, ResumePlan plan, GError **error);

@@ -149,6 +149,7 @@ typedef struct {
     const char *agent, *slot;
     int64_t storage_max;
     int64_t other_bytes; /* under the same quota */
+    bool is_brief;
 } Room;
 
 static bool fits(const Snapshots *snapshots, const Room *room, int64_t size, GError **error)
@@ -160,7 +161,7 @@ static bool fits(const Snapshots *snapshots, const Room *room, int64_t size, GEr
         return fail(error, ERR_NO_SPACE,
                     "an agent can have %d checkpoints and paused sandboxes; remove some",
                     SNAPSHOTS_PER_AGENT_MAX);
-    if (!room->storage_max || used + size <= room->storage_max)
+    if (!room->storage_max || used + (room->is_brief ? 1 : size) <= room->storage_max)
         return true;
 
     g_autofree char *most = units_format_size(room->storage_max);
@@ -234,7 +235,7 @@ Snapshot *snapshot_take(Sandbox *sandbox, const SnapshotPlan *plan, GError **err
     Service *service = sandbox->service;
     g_autofree char *id = random_homed_id(), *slot = slot_for(sandbox, plan, id);
     const char *agent = sandbox->grant->agent;
-    Room room = {agent, slot, plan->storage_max, volumes_storage(service, agent)};
+    Room room = {agent, slot, plan->storage_max, volumes_storage(service, agent), plan->is_brief};
     Shape shape = sandbox_shape(sandbox);
     SavePlan save = {.name = id,
                      .shape = &shape,

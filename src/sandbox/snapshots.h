@@ -43,6 +43,7 @@ typedef struct {
     const char *name;    /* may be NULL */
     json_t *extra;       /* more members for its description; may be NULL */
     int64_t storage_max; /* the owner's quota; 0 for none */
+    bool is_brief;       /* it may go beyond the quota, unless something else has */
 } SnapshotPlan;
 
 /* Saves the sandbox's machine and, but for a fork, stores the snapshot in its slot. The caller has

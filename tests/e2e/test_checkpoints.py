@@ -134,6 +134,24 @@ def test_a_name_is_reused_and_a_rollback_that_fails_costs_nothing(server):
     cli(server, "checkpoint", "remove", second)
 
 
+def test_failed_rollbacks_cannot_heap_up_pauses_beyond_the_quota(make_server):
+    server = make_server({"agents": {"default": {"storage": "60M", "starts_per_minute": 3}}})
+    key = server.key("hoarder")
+    first, second = server.create(key=key), server.create(key=key)
+    for each in (first, second):
+        act(server, each, "checkpoints", {"name": "small"}, status=201, key=key)
+
+    def roll_back(sandbox):
+        sh(server, sandbox, "head -c 80M /dev/urandom >bulk")
+        return server.request("POST", f"/v1/sandboxes/{sandbox}/rollback", {"checkpoint": "small"}, key=key)
+
+    # A rollback is the way out for one that has outgrown the quota. It takes the last start.
+    assert roll_back(first).status == 200
+    assert roll_back(first).status == 429 and describe(server, first)["state"] == "paused"
+    assert "storage quota of 60M" in roll_back(second).message
+    assert describe(server, second)["state"] == "running"
+
+
 def test_checkpoints_at_an_interval_spare_a_command_and_are_thinned_out(server):
     sandbox = server.create(checkpoint_every=1)
     with server.popen("exec", "--timeout", "5m", sandbox, "--", "sh", "-c", "echo up; cat") as command:
