@@ -20,14 +20,29 @@ static bool check_apart(const json_t *mounts, const char *path, GError **error)
     return true;
 }
 
+/* Only a snapshot's mounts have an id. A checkpoint can outlive its volume. */
+static const json_t *pick(const json_t *volumes, const Grant *owner, const char *id,
+                          const char *name, GError **error)
+{
+    if (!id)
+        return volume_pick(volumes, owner, name, error);
+
+    const json_t *volume =
+        volume_pick(volumes, owner, id, NULL) ?: volume_pick(volumes, owner, name, NULL);
+    return volume
+               ?: fail_null(error, ERR_NOT_FOUND,
+                            "it had a volume that is gone; give its owner one in its place, "
+                            "with: fumehood volume create %s",
+                            name);
+}
+
 static bool add_mount(json_t *mounts, const json_t *asked, const json_t *volumes,
                       const Grant *owner, GError **error)
 {
-    const char *wanted = NULL, *given_path = NULL;
+    const char *wanted = NULL, *id = NULL, *given_path = NULL;
     bool read_only = false;
 
-    if (!field_string(asked, "name", &wanted, error) ||
-        !field_string(asked, "id", &wanted, error) ||
+    if (!field_string(asked, "name", &wanted, error) || !field_string(asked, "id", &id, error) ||
         !field_string(asked, "path", &given_path, error) ||
         !field_bool(asked, "read_only", &read_only, error))
         return false;
@@ -38,7 +53,7 @@ static bool add_mount(json_t *mounts, const json_t *asked, const json_t *volumes
         *given_path == '/' ? g_canonicalize_filename(given_path, "/") : g_strdup(given_path);
     const json_t *volume = NULL;
     if (!volume_path_check(path, error) || !check_apart(mounts, path, error) ||
-        !(volume = volume_pick(volumes, owner, wanted, error)))
+        !(volume = pick(volumes, owner, id, wanted, error)))
         return false;
     if (field_number(volume, "format") > VOLUME_FORMAT)
         return fail(error, ERR_UNAVAILABLE, "a later release of fumehood made the volume \"%s\"",
