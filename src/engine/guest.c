@@ -240,17 +240,35 @@ static void *pump_input(void *argument)
     return NULL;
 }
 
+/* The save waits for our answer to the notice, so its notes cannot miss the command. */
+static bool answer_notice(Machine *machine, Stream *connection, const GuestCommand *command,
+                          const json_t *notice, GError **error)
+{
+    int64_t pid = 0;
+    bool is_noted = command->note_parked && json_is_true(field_get(notice, "lasts"));
+
+    if (!field_integer(notice, "held", 2, INT32_MAX, &pid, NULL))
+        return fail(error, ERR_PROTOCOL, "init did not say which process it has parked");
+    if (is_noted)
+        command->note_parked(command->parked_context, (int)pid);
+    if (!machine_sit_out(machine, connection, pid, error))
+        return false;
+    if (is_noted)
+        command->note_parked(command->parked_context, 0);
+    return true;
+}
+
 /* A parked command reads all input, so a writer lets go soon. A guest that only says that it has
  * parked gets no longer than the command has. */
-static bool sit_out(Machine *machine, Stream *connection, const GuestCommand *command, int64_t pid,
-                    Wait wait, GError **error)
+static bool sit_out(Machine *machine, Stream *connection, const GuestCommand *command,
+                    const json_t *notice, Wait wait, GError **error)
 {
     if (!command->input_mutex)
-        return machine_sit_out(machine, connection, pid, error);
+        return answer_notice(machine, connection, command, notice, error);
     if (!mutex_lock_within(command->input_mutex, wait, error))
         return false;
 
-    bool is_back = machine_sit_out(machine, connection, pid, error);
+    bool is_back = answer_notice(machine, connection, command, notice, error);
     pthread_mutex_unlock(command->input_mutex);
     return is_back;
 }
@@ -271,8 +289,7 @@ bool guest_follow(Machine *machine, Stream *connection, const GuestCommand *comm
             continue;
         }
         if (field_get(frame.json, "held")) {
-            if (!sit_out(machine, connection, command,
-                         json_integer_value(field_get(frame.json, "held")), wait, error) ||
+            if (!sit_out(machine, connection, command, frame.json, wait, error) ||
                 !wait_goes_on(wait, error))
                 return false;
             continue;
@@ -307,6 +324,8 @@ bool guest_exec(Machine *machine, const GuestCommand *command, Wait wait, GuestE
     pthread_t thread = 0;
     int ends[2];
 
+    if (command->note_parked)
+        json_object_set_new(request, "lasting", json_true());
     wait = wait_or_hangup(wait, machine->ended_fd);
     g_autoptr(Stream) connection = begin(machine, request, wait, error);
     if (!connection)

@@ -46,6 +46,11 @@ typedef struct {
     bool (*write_output)(void *context, FrameType type, Cursor bytes, GError **error);
     const char *step; /* its id in the record; may be NULL */
 
+    /* If given, the command is to outlive a restore. This is told its pid when a save has parked it
+     * for that, and 0 when it is back. */
+    void (*note_parked)(void *parked_context, int pid);
+    void *parked_context;
+
     /* For guest_follow: held by whoever writes to the connection, if any other thread does. */
     pthread_mutex_t *input_mutex;
 } GuestCommand;

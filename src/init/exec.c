@@ -35,7 +35,7 @@ typedef struct {
     bool input_ends; /* after `input` */
     bool must_park;
     Terminal terminal;
-    bool background;
+    bool background, lasting;
     pid_t pid;
     int exit_code, signal;
 } Command;
@@ -139,6 +139,7 @@ static bool start(Command *command, json_t *request, GError **error)
         !field_bool(request, "stdin", &has_input, error) ||
         !field_bool(request, "root", &plan.root, error) ||
         !field_bool(request, "background", &command->background, error) ||
+        !field_bool(request, "lasting", &command->lasting, error) ||
         ((command->background || field_get(request, "user") || (usual_user.name && !plan.root)) &&
          !take_account(request, &plan, &account, error)))
         return false;
@@ -300,11 +301,13 @@ static bool gather_input(Command *command, GError **error)
 /* Meanwhile its output waits in its pipes. */
 static bool park(Command *command, GError **error)
 {
-    json_auto_t *notice = json_pack("{si}", "held", command->pid), *reply = json_object();
+    bool lasts = command->background || command->lasting;
+    json_auto_t *notice = json_pack("{si sb}", "held", command->pid, "lasts", lasts);
+    json_auto_t *reply = json_object();
 
     return frame_send_json(command->stream, notice, wait_unbounded(), error) &&
            gather_input(command, error) &&
-           hold_park(command->stream, command->pid, command->background, error) &&
+           hold_park(command->stream, command->pid, command->background, lasts, error) &&
            frame_send_json(command->stream, reply, wait_unbounded(), error);
 }
 

@@ -16,7 +16,7 @@
 typedef struct {
     Stream *stream;
     pid_t pid;
-    bool is_job, is_attached, is_abandoned;
+    bool is_job, lasts, is_attached, is_abandoned;
 } Parked;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -77,9 +77,9 @@ void hold_dismiss(bool is_job)
     count(is_job, -1);
 }
 
-bool hold_park(Stream *stream, pid_t pid, bool is_job, GError **error)
+bool hold_park(Stream *stream, pid_t pid, bool is_job, bool lasts, GError **error)
 {
-    Parked self = {stream, pid, is_job};
+    Parked self = {stream, pid, is_job, lasts};
     int64_t deadline = NO_DEADLINE;
     HOLD(&mutex);
 
@@ -229,7 +229,7 @@ void hold_note_restore(const Stream *current)
         close_old_connections(current);
     }
     for (const GList *link = parked; link; link = link->next)
-        ((Parked *)link->data)->is_abandoned = !((Parked *)link->data)->is_job;
+        ((Parked *)link->data)->is_abandoned = !((Parked *)link->data)->lasts;
     pthread_cond_broadcast(&changed);
 }
 

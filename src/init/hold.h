@@ -6,7 +6,8 @@
  *
  * To park, a command sends {"held": pid} after its last output, and keeps the input that comes
  * before the server's FRAME_END. So no byte is lost or repeated. A restore kills the parked
- * commands that are not in the background, as their clients stay with the machine that was saved.
+ * commands that nobody will attach to: those whose "exec" had neither "background" nor "lasting".
+ * The notice of the others has "lasts", which tells the server that this init knows of that.
  */
 #pragma once
 
@@ -26,7 +27,7 @@ void hold_dismiss(bool is_job);
 /* Readable while commands must park. */
 int hold_fd(void);
 /* Returns true once `stream` is a new connection, and false if the command must die. */
-MUST_CHECK bool hold_park(Stream *stream, pid_t pid, bool is_job, GError **error);
+MUST_CHECK bool hold_park(Stream *stream, pid_t pid, bool is_job, bool lasts, GError **error);
 
 /* `current` is the only connection that still has a server behind it. */
 void hold_note_restore(const Stream *current);

@@ -1,5 +1,6 @@
 /* A job in a save's notes is {"id", "pid", "tag"?, "terminal", "input", "ran_ms", "timeout_ms",
- * "output"}, with "argv", "env"? and "cwd"? if it runs, and "end" if it has ended. */
+ * "output"}, with "argv", "env"? and "cwd"? if it runs, and "end" if it has ended. A task's command
+ * has no "id", as its end is on the record under that. */
 #include "sandbox/job_saving.h"
 
 #include <signal.h>
@@ -32,14 +33,34 @@ static json_t *job_to_json(Job *job, const json_t *description, size_t *room)
     return saved;
 }
 
+/* Its input stays open: an end would pass for the whole of what was being sent. */
+void jobs_offer_command(Sandbox *sandbox, const RecordedCommand *command, int pid, bool has_input,
+                        int64_t ran_ms)
+{
+    job_table_park(sandbox->jobs, command->id,
+                   json_pack("{si so so* ss sb sI sI}", "pid", pid, "argv",
+                             json_deep_copy(command->argv), "env", json_deep_copy(command->env),
+                             "cwd", command->cwd, "input", has_input, "ran_ms", (json_int_t)ran_ms,
+                             "timeout_ms", (json_int_t)command->timeout_ms));
+}
+
+bool jobs_withdraw_command(Sandbox *sandbox, const RecordedCommand *command)
+{
+    return !job_table_unpark(sandbox->jobs, command->id);
+}
+
 json_t *jobs_to_json(Sandbox *sandbox)
 {
     json_auto_t *descriptions = NULL;
     g_autoptr(GPtrArray) jobs =
         job_table_settle(sandbox->jobs, now_ms() + ENDING_WAIT_MS, &descriptions);
     size_t room = SAVED_OUTPUT_SIZE_MAX;
-    json_t *saved = json_array();
+    json_auto_t *parked = job_table_take_parked(sandbox->jobs);
+    json_t *saved = json_array(), *command = NULL;
+    const char *id = NULL;
 
+    json_object_foreach(parked, id, command)
+        json_array_append(saved, command);
     for (guint i = 0; i < jobs->len; i++)
         json_array_append_new(saved,
                               job_to_json(jobs->pdata[i], json_array_get(descriptions, i), &room));
@@ -128,8 +149,9 @@ bool jobs_from_json(Sandbox *sandbox, const json_t *jobs, bool is_copy, bool has
                 job_table_add_ended(sandbox->jobs, job);
                 continue;
             }
-            if ((is_copy && !record_command_start(sandbox->service->record, &sandbox->actor,
-                                                  &recorded, error)) ||
+            bool starts_here = is_copy || !field_get(saved, "id");
+            if ((starts_here && !record_command_start(sandbox->service->record, &sandbox->actor,
+                                                      &recorded, error)) ||
                 !job_table_reserve(sandbox->jobs, INT64_MAX, error))
                 return false;
             job_table_add(sandbox->jobs, job, &plan);

@@ -10,16 +10,19 @@ struct JobTable {
     int64_t reserved;
     GPtrArray *running, *ended; /* oldest first */
     json_t *descriptions;       /* in step with `running` */
+    json_t *parked;
 };
 
 JobTable *job_table_new(void)
 {
     JobTable *table = g_new(JobTable, 1);
 
-    *table = (JobTable){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+    *table = (JobTable){PTHREAD_MUTEX_INITIALIZER,
+                        PTHREAD_COND_INITIALIZER,
                         .running = g_ptr_array_new_with_free_func((GDestroyNotify)job_unref),
                         .ended = g_ptr_array_new_with_free_func((GDestroyNotify)job_unref),
-                        .descriptions = json_array()};
+                        .descriptions = json_array(),
+                        .parked = json_object()};
     return table;
 }
 
@@ -28,6 +31,7 @@ void job_table_free(JobTable *table)
     g_ptr_array_unref(table->running);
     g_ptr_array_unref(table->ended);
     json_decref(table->descriptions);
+    json_decref(table->parked);
     g_free(table);
 }
 
@@ -96,6 +100,27 @@ GPtrArray *job_table_settle(JobTable *table, int64_t deadline, json_t **ret_desc
         (void)g_atomic_rc_box_acquire(jobs->pdata[i]);
     *ret_descriptions = json_deep_copy(table->descriptions);
     return jobs;
+}
+
+void job_table_park(JobTable *table, const char *id, json_t *description)
+{
+    HOLD(&table->mutex);
+    json_object_set_new(table->parked, id, description);
+}
+
+bool job_table_unpark(JobTable *table, const char *id)
+{
+    HOLD(&table->mutex);
+    return json_object_del(table->parked, id) == 0;
+}
+
+json_t *job_table_take_parked(JobTable *table)
+{
+    HOLD(&table->mutex);
+    json_t *parked = table->parked;
+
+    table->parked = json_object();
+    return parked;
 }
 
 static Job *find_newest(const GPtrArray *jobs, int64_t pid, const char *tag)

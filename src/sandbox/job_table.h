@@ -16,6 +16,12 @@ void job_table_add_ended(JobTable *table, Job *job);
  * after them the ended. */
 GPtrArray *job_table_settle(JobTable *table, int64_t deadline, json_t **ret_descriptions);
 
+/* Tasks' commands that a save has parked, by their ids, as job_saving.c describes them. The first
+ * takes `description`, the second returns whether it was still there, and the third empties. */
+void job_table_park(JobTable *table, const char *id, json_t *description);
+bool job_table_unpark(JobTable *table, const char *id);
+json_t *job_table_take_parked(JobTable *table);
+
 MUST_CHECK Job *job_table_find(JobTable *table, int64_t pid, const char *tag, GError **error);
 /* Returns whether it has ended. */
 bool job_table_await_end(JobTable *table, Job *job, int64_t deadline);

@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "sandbox/code.h"
+#include "sandbox/job_saving.h"
 #include "sandbox/permit.h"
 #include "sandbox/screen.h"
 #include "sandbox/steps.h"
@@ -100,6 +101,32 @@ static void conclude_from_exit(Run *run, GuestExit exit)
         run->outcome.reason = g_steal_pointer(&reason);
 }
 
+typedef struct {
+    const Run *run;
+    RecordedCommand command; /* for code, with the interpreter's arguments */
+    int64_t started;
+    bool is_parked;
+} Parking;
+
+static void note_parked(void *context, int pid)
+{
+    Parking *parking = context;
+    Sandbox *sandbox = parking->run->transfer.sandbox;
+
+    parking->is_parked = pid != 0;
+    if (pid)
+        jobs_offer_command(sandbox, &parking->command, pid, parking->run->io->read_input != NULL,
+                           now_ms() - parking->started);
+    else
+        jobs_withdraw_command(sandbox, &parking->command);
+}
+
+static void explain_saving(Outcome *outcome)
+{
+    g_autofree char *reason = g_strconcat(outcome->reason, "; the command is saved with it", NULL);
+    outcome_conclude(outcome, ENDED_BY_PAUSED, reason);
+}
+
 /* Returns whether the command came to its own end, so that the sandbox has outputs to give. */
 static bool execute(Run *run, json_t *argv, json_t *env)
 {
@@ -107,6 +134,8 @@ static bool execute(Run *run, json_t *argv, json_t *env)
     int64_t timeout_ms = run->recorded.timeout_ms;
     Wait wait = wait_or_hangup(wait_for(timeout_ms + (sandbox->lasting ? 0 : BACKSTOP_MS)),
                                run->transfer.hangup_fd);
+    int64_t started = now_ms();
+    Parking parking = {run, run->recorded, started};
     GuestCommand command = {argv,
                             env,
                             run->recorded.cwd,
@@ -115,14 +144,17 @@ static bool execute(Run *run, json_t *argv, json_t *env)
                             run->io,
                             run->io->read_input,
                             run->io->write_output,
-                            .step = run->recorded.id};
+                            .step = run->recorded.id,
+                            .note_parked = sandbox->lasting ? note_parked : NULL,
+                            .parked_context = &parking};
     g_autoptr(GError) problem = NULL;
-    int64_t started = now_ms();
     GuestExit exit = {0};
 
+    parking.command.argv = argv;
     bool exited =
         (sandbox->lasting || machine_set_deadline(sandbox->machine, timeout_ms, &problem)) &&
         guest_exec(sandbox->machine, &command, wait, &exit, &problem);
+    bool is_saved = parking.is_parked && jobs_withdraw_command(sandbox, &parking.command);
     run->outcome.duration_ms = now_ms() - started;
 
     /* A guest can drag out the time for fetching its outputs, but not its rights with it. */
@@ -136,6 +168,8 @@ static bool execute(Run *run, json_t *argv, json_t *env)
     } else {
         conclude_from_error(run, problem);
     }
+    if (is_saved && run->outcome.ended_by == ENDED_BY_PAUSED)
+        explain_saving(&run->outcome);
     return exited;
 }
 

@@ -21,6 +21,10 @@ def refusal(server, sandbox, action="run", body=None, key=None):
     return reply.status, reply.message
 
 
+def command_ends(server, sandbox):
+    return [(each["status_code"], each["exit_code"]) for each in operations(server, sandbox, "command.end")]
+
+
 def restart(server, **config):
     server.stop()
     server.config.write_text(json.dumps({"pools": []} | config))
@@ -271,3 +275,40 @@ def test_a_kill_wins_over_a_pause_or_a_resume(make_server, action):
 def test_bad_options_are_refused(server, fields, complaint):
     reply = server.request("POST", "/v1/sandboxes", fields)
     assert reply.status == 400 and complaint in reply.message
+
+
+@pytest.mark.parametrize(("tier", "cause"), [("gvisor", "request"), ("gvisor", "shutdown"), ("microvm", "shutdown")])
+def test_an_exec_that_a_pause_cuts_off_goes_on_after_the_resume_and_in_a_fork(make_server, tier, cause):
+    server = make_server()
+    sandbox = server.create(tier=tier, timeout=1800, standby_after=1)
+    script = "echo up; until [ -e go ]; do sleep 0.1; done; seq 100000; sleep 3; echo $FIRST >done; exit 7"
+    with server.popen("exec", "--timeout", "48h", "--env", "FIRST=kept", sandbox, "--", "sh", "-c", script) as job:
+        assert job.stdout.readline() == b"up\n"
+        if cause == "request":
+            act(server, sandbox, "pause")
+        restart(server)
+        assert job.wait() == 137 and b"the command is saved with it" in job.stderr.read()
+    assert describe(server, sandbox)["paused_by"] == cause
+    act(server, sandbox, "resume")
+
+    # Were it taken for idle, it would be frozen in its sleep.
+    copy = act(server, sandbox, "fork", status=201)["sandboxes"][0]["sandbox_id"]
+    for each in (sandbox, copy):
+        sh(server, each, "touch go")
+        wait_until(lambda each=each: ("exit", 7) in command_ends(server, each), "its own end is on the record")
+        assert sh(server, each, "cat done") == "kept\n"
+        assert len(operations(server, each, "command.start")) == len(command_ends(server, each))
+        server.kill(each)
+
+
+def test_such_an_exec_keeps_its_time_limit_and_sees_no_end_of_its_input(server):
+    sandbox = server.create()
+    script = "echo $$ >pid; echo up; cat; touch ended; sleep 999"
+    with server.popen("exec", "--timeout", "15s", sandbox, "--", "sh", "-c", script) as job:
+        assert job.stdout.readline() == b"up\n"
+        act(server, sandbox, "pause")
+        assert job.wait() == 137
+    act(server, sandbox, "resume")
+    wait_until(lambda: ("timeout", 124) in command_ends(server, sandbox), "its time is up")
+    assert sh(server, sandbox, "while kill -0 $(cat pid); do sleep 0.1; done; ls") == "pid\n"
+    server.kill(sandbox)
