@@ -1,5 +1,5 @@
 project('fumehood', 'c',
-  version: '0.2.0',
+  version: '0.3.0',
   license: 'Apache-2.0',
   meson_version: '>= 0.61',
   default_options: ['c_std=gnu17', 'warning_level=2', 'werror=true', 'b_pie=true',

@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: fumehood
-  version: 0.2.0
+  version: 0.3.0
   description: The native API; api.md explains it. A request's unknown field is refused, and null is the same as absent.
     Replies can gain fields and enumerated values.
   license: {name: Apache-2.0, identifier: Apache-2.0}

@@ -1,0 +1,27 @@
+BEGIN TRANSACTION;
+CREATE TABLE agents_seen (agent TEXT PRIMARY KEY, used_at INTEGER NOT NULL, boundary TEXT,  starts INTEGER NOT NULL, refusals INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+INSERT INTO "agents_seen" VALUES('triage',1798791424799,'gvisor',2,0);
+CREATE TABLE approvals (id TEXT PRIMARY KEY, kind TEXT NOT NULL, status TEXT NOT NULL,  agent TEXT NOT NULL, user TEXT, user_source TEXT, session TEXT NOT NULL,  requested_by TEXT NOT NULL, summary TEXT NOT NULL, sha256 TEXT NOT NULL,  created_at INTEGER NOT NULL, decided_by TEXT, decided_at INTEGER, content TEXT NOT NULL)  STRICT;
+CREATE TABLE keys (id TEXT PRIMARY KEY, sha256 TEXT NOT NULL UNIQUE, agent TEXT NOT NULL,  user TEXT, role TEXT NOT NULL, created_at INTEGER NOT NULL, prefix TEXT, expires_at INTEGER, revoked_at INTEGER) STRICT;
+INSERT INTO "keys" VALUES('phwbdfm8j8t96x4etd5s','c32f90fc1ef3675f937bcdcb274512f46fb989b6ab2d076b51eaca876c2d95da','triage','alice','agent',1798791424401,'e2b_7566db',NULL,NULL);
+INSERT INTO "keys" VALUES('akuxwdu7sxydqk988ypn','9668e67a6d28a948d9b479c2e3762f45c4662b81edd16d3c2f9dfe5d356deddf','old',NULL,'agent',1798791424404,'e2b_39afe5',NULL,1798791424410);
+CREATE TABLE sandboxes (id TEXT PRIMARY KEY, owner TEXT NOT NULL,  description TEXT NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE secrets (id TEXT PRIMARY KEY, agent TEXT NOT NULL, user TEXT NOT NULL,  name TEXT NOT NULL, value TEXT NOT NULL, metadata TEXT NOT NULL, version INTEGER NOT NULL,  created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL, UNIQUE (agent, user, name))  STRICT;
+INSERT INTO "secrets" VALUES('sec_tp679srus55s5cwnusxp','triage','alice','sample','not-a-secret','{}',1,1798791424423,1798791424423);
+CREATE TABLE sessions (agent TEXT, user TEXT, id TEXT, state TEXT NOT NULL,  used_at INTEGER NOT NULL, PRIMARY KEY (agent, user, id)) STRICT, WITHOUT ROWID;
+INSERT INTO "sessions" VALUES('triage','alice','a3nsapjdjcehtjwnkqzb','{"issued":false,"labels":3,"holdings":{"inputs":3}}',1798791424797);
+INSERT INTO "sessions" VALUES('triage','alice','before','{"issued":false,"labels":7,"holdings":{"inputs":3,"volumes":7}}',1798791424468);
+CREATE TABLE snapshots (slot TEXT PRIMARY KEY, owner TEXT NOT NULL,  description TEXT NOT NULL) STRICT;
+INSERT INTO "snapshots" VALUES('pause
+s99yt9vendr9y2e4qdqn','triage','{"format":1,"id":"b6iybdsmjk6zxk5mwjig","slot":"pause\ns99yt9vendr9y2e4qdqn","kind":"pause","size":16384,"created_at_ms":1798791424777,"used_at_ms":1798791424777,"terms":{"sandbox_id":"s99yt9vendr9y2e4qdqn","agent":"triage","user":"alice","user_source":"key","key_id":"phwbdfm8j8t96x4etd5s","role":"agent","session":"before","boundary":"container","template":"base","origin":"reviewed","limits":{"memory":536870912,"disk":1073741824,"cpus":1,"pids":256,"timeout":300},"public_ports":false,"lifecycle":{"pauses_on_timeout":false,"auto_resume":false,"standby_after_ms":0,"checkpoint_every_ms":0,"keep_for_ms":3153600000000,"timeout_ms":300000},"allow_adds":false,"volumes":[{"id":"raa35cf84ik8rkfbyvf7","name":"notes","path":"/mnt/notes","read_only":false}]},"template":{"format":1,"name":"base","digest":"sha256:3662f91a83d3e675f4bc342feb0e8e2a018282680dc06e90d34e1bcde7b393fa","indexes":{"pip":{"index":"https://pip.example/simple","download_hosts":["files.example"]},"npm":{"index":"https://npm.example/","download_hosts":[]},"apt":{"index":"http://apt.example/debian","download_hosts":["security.example"],"suite":"trixie"}},"env":{"PATH":"/home/user/.local/bin:/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin:/bin:/sbin","LANG":"C.UTF-8","DEBIAN_FRONTEND":"noninteractive"},"image":"@BASE@"},"carried":{"steps":{"lineage":"9,8,ya7b87p96845eaawnugr 8,1,ya7b87p96845eaawnugr "}},"paused_by":"request","access_token":"41a787e996484c770d5ca12223ebf3e82d1f9c69aa84df28be3c515b55043c00","traffic_token":"4a9a6a632fb9c8200dda8c6fd4d1de1826d1bc33328fdea16e038bdf3f39a693","started_at_ms":1798791424722,"left_ms":299953}');
+CREATE TABLE usage (hour INTEGER, agent TEXT, user TEXT, session TEXT, running_seconds REAL,  standby_seconds REAL, paused_seconds REAL, cpu_seconds REAL, memory_gib_seconds REAL,  standby_memory_gib_seconds REAL, reserved_cpu_seconds REAL,  reserved_memory_gib_seconds REAL, standby_reserved_cpu_seconds REAL,  standby_reserved_memory_gib_seconds REAL, storage_gib_seconds REAL, egress_bytes REAL,  calls REAL, PRIMARY KEY (hour, agent, user, session)) STRICT, WITHOUT ROWID;
+INSERT INTO "usage" VALUES(499664,'triage','alice','',0.0,0.0,0.0,0.0,0.0,0.0,0.0,0.0,0.0,0.0,0.013984375,0.0,0.0);
+INSERT INTO "usage" VALUES(499664,'triage','alice','a3nsapjdjcehtjwnkqzb',0.096285,0.0,0.0,0.072628,1.22053167343139632762e-03,0.0,0.096285,0.0481425,0.0,0.0,0.0,0.0,0.0);
+INSERT INTO "usage" VALUES(499664,'triage','alice','before',0.067738,0.0,0.532,0.016093,1.80879974365234387177e-06,0.0,6.77379999999999926618e-02,0.033869,0.0,0.0,8.3160400390625e-06,0.0,0.0);
+CREATE TABLE usage_clock (at INTEGER NOT NULL) STRICT;
+INSERT INTO "usage_clock" VALUES(1798791425322);
+CREATE TABLE user_groups (user TEXT PRIMARY KEY, names TEXT NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE volumes (id TEXT PRIMARY KEY, agent TEXT NOT NULL, user TEXT NOT NULL,  name TEXT NOT NULL, size INTEGER NOT NULL, inodes INTEGER NOT NULL, format INTEGER NOT NULL,  secret TEXT NOT NULL, created_at INTEGER NOT NULL, UNIQUE (agent, user, name)) STRICT;
+INSERT INTO "volumes" VALUES('raa35cf84ik8rkfbyvf7','triage','alice','notes',16777216,2048,1,'3e27cabd888ac79c053df54722b3ae0797582e629ffd8007a0d560bfde894c23',1798791424427);
+COMMIT;
+PRAGMA user_version = 6;
