@@ -1,4 +1,4 @@
-/* What a keeper does, for speed alone, to the process that is gVisor's kernel. */
+/* What a keeper does to the process that is gVisor's kernel. */
 #pragma once
 
 #include "launcher/launcher.h"
@@ -12,3 +12,8 @@ void gvisor_set_slack(int64_t slack_ms);
 /* The last close of a packet socket waits for the host's kernel, far longer than all the rest of
  * gVisor's death. This takes a copy, which leaves that wait to the keeper's own exit. */
 void gvisor_hasten_death(void);
+
+/* Call this before executing runsc. Since June 2025 its kernel talks to its helpers by seccomp's
+ * notifications, which the freezer interrupts: a guest's processes then die after standby. Told
+ * that the host has none, it uses futexes, as earlier releases do. */
+MUST_CHECK bool gvisor_hide_notifications(GError **error);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "launcher/gvisor_process.h"
 #include "launcher/spawn.h"
 #include "launcher/volumes.h"
 #include "wire/guest.h"
@@ -56,11 +57,14 @@ void oci_spec_add_mount(json_t *spec, const char *type, const char *source, cons
                                     path, "options", oci_names((const char **)options)));
 }
 
-static bool confine_runtime(G_GNUC_UNUSED const void *context, GError **error)
+static bool confine_runtime(const void *context, GError **error)
 {
+    const Box *box = context;
+
     if (unshare(CLONE_NEWNS) < 0 || chdir(BOX_DIR) < 0)
         return fail_errno(error, "cannot enter the bundle");
-    return cgroups_make_read_only(error);
+    return cgroups_make_read_only(error) &&
+           (box->boundary != BOUNDARY_GVISOR || gvisor_hide_notifications(error));
 }
 
 char *oci_container_name(const Box *box)
@@ -88,7 +92,7 @@ int oci_start(Box *box, const char *const *options, json_t *spec, GError **error
     g_auto(GStrv) argv = g_strv_builder_end(builder);
 
     int fds[] = {-1, write_fd, box->log_fd};
-    Spawn plan = {box->program_fd,   (const char **)argv, ENVIRONMENT,    fds,
-                  G_N_ELEMENTS(fds), &box->engine_cgroup, confine_runtime};
+    Spawn plan = {box->program_fd,   (const char **)argv, ENVIRONMENT,     fds,
+                  G_N_ELEMENTS(fds), &box->engine_cgroup, confine_runtime, box};
     return (box->engine = spawn(&plan, error)) < 0 ? -1 : g_steal_fd(&read_fd);
 }

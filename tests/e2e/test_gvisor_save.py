@@ -1,5 +1,6 @@
-"""The two ways of asking gVisor for a checkpoint: the keeper's own call, and runsc's command."""
+"""What the keeper does for gVisor's sake when it saves or freezes it, and for which releases."""
 
+import errno
 import subprocess
 
 import pytest
@@ -34,6 +35,25 @@ print(os.getpid(), flush=True)
 time.sleep(600)
 """
 DEEP = 1200
+# Asks for seccomp's notifications as later releases do, and then for real. Its kernel never starts.
+PROBING_RUNSC = """
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int main(void)
+{
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    struct sock_fprog program = {1, &allow};
+    syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, NULL);
+    int probe = errno;
+    long listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+    fprintf(stderr, "probe %d, listener %d", probe, listener >= 0);
+    return 1;
+}
+"""
 KNOWN, UNKNOWN = "20240729", "20990101"
 
 
@@ -83,6 +103,15 @@ def test_a_save_that_gvisor_refuses_is_explained_and_the_sandbox_runs_on(renamed
     act(server, sandbox, "resume")
     assert count(server, sandbox) == (secret, 3)
     server.kill(sandbox)
+
+
+def test_runsc_is_told_that_the_host_has_no_seccomp_notifications(make_server, tmp_path):
+    runsc = tmp_path / "runsc"
+    subprocess.run(["gcc", "-xc", "-", "-o", runsc], input=PROBING_RUNSC, text=True, check=True)
+    assert subprocess.run([runsc], capture_output=True, text=True).stderr == f"probe {errno.EFAULT}, listener 1"
+
+    server = make_server({"engines": {"runsc": str(runsc)}})
+    assert f"probe {errno.EINVAL}, listener 1" in server.request("POST", "/v1/sandboxes", {"tier": "gvisor"}).message
 
 
 def test_init_leaves_nothing_of_proc_to_be_saved(make_server):

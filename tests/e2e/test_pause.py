@@ -84,6 +84,17 @@ def test_an_idle_sandbox_is_frozen_and_the_next_request_wakes_it(server, tier):
     assert changes[:3] == ["sandbox.standby", "sandbox.wake", "sandbox.standby"]
 
 
+def test_a_process_that_sleeps_through_several_standbys_can_still_map_memory(server):
+    sandbox = server.create(standby_after=1)
+    sleeper = "open('ask').read(); bytearray(30 << 20); open('answer', 'w').write('awake')"
+    sh(server, sandbox, f'mkfifo ask answer; setsid python3 -c "{sleeper}" </dev/null >/dev/null 2>&1 &')
+    for _ in range(3):
+        await_state(server, sandbox, "standby")
+        act(server, sandbox, "resume")
+    assert sh(server, sandbox, "echo >ask; cat answer", timeout=30) == "awake"
+    server.kill(sandbox)
+
+
 def test_the_time_limit_pauses_if_the_owner_chose_so_even_from_standby(server):
     paused = server.create(timeout=3, on_timeout="pause", standby_after=1, auto_resume=True)
     killed = server.create(timeout=3)
