@@ -16,8 +16,10 @@
 #include "wire/runsc.h"
 
 #define RUN_SETUP "sudo fumehood setup"
+#define INSTALL_RUNSC                                                                        \
+    "install the makers' in /usr/local/bin, as https://gvisor.dev/docs/user_guide/install/ " \
+    "shows, and it will be used"
 #define KERNEL_OLDEST "5.15"
-#define RUNSC_ADVISED 20250820
 #define CPUID_SVM (1U << 2)
 #define CPUID_VMX (1U << 5)
 
@@ -213,10 +215,11 @@ static Finding check_runsc(const char *configured, const char *cache_dir)
 
     g_free(finding.found);
     finding.found = g_strdup_printf("%s, release %" PRIu64, finding.path, date);
-    if (date < RUNSC_ADVISED)
+    if (date < RUNSC_UNSOUND_SINCE)
+        finding.advice = "this release lacks later security fixes; " INSTALL_RUNSC;
+    else if (date < RUNSC_SOUND_SINCE)
         finding.advice =
-            "this release lacks later security fixes; install the makers' in /usr/local/bin, "
-            "as https://gvisor.dev/docs/user_guide/install/ shows, and it will be used";
+            "this release lacks later fixes, and may spoil a paused sandbox; " INSTALL_RUNSC;
     return finding;
 }
 

@@ -28,7 +28,8 @@ bool runsc_call_is_known(const char *version)
 {
     uint64_t release = runsc_release(version);
 
-    return release >= RUNSC_OLDEST && release <= RUNSC_CALL_KNOWN_UNTIL;
+    return release == RUNSC_OLDEST ||
+           (release >= RUNSC_SOUND_SINCE && release <= RUNSC_CALL_KNOWN_UNTIL);
 }
 
 /* Root reads this, and the guest may have written it: so it is compared, and not parsed as JSON. */

@@ -7,6 +7,10 @@
 #include "base/cursor.h"
 
 #define RUNSC_OLDEST 20240729
+/* Releases from the first to before the second can spoil a checkpoint if a packet is under way.
+ * The command's slow start at least lets the server's own packets settle. */
+#define RUNSC_UNSOUND_SINCE 20250611
+#define RUNSC_SOUND_SINCE 20260706
 /* The last release whose source was checked for this call: see CONTRIBUTING.md. */
 #define RUNSC_CALL_KNOWN_UNTIL 20260810
 

@@ -55,6 +55,20 @@ def test_doctor_flags_what_is_stale(make_server, tmp_path, days, stale):
     assert (b"old  guest kernel" in host.cli("doctor").stdout) == stale
 
 
+@pytest.mark.parametrize(
+    ("release", "words"),
+    [(20250604, "security fixes"), (20250611, "may spoil"), (20260622, "may spoil"), (20260706, None)],
+)
+def test_doctor_knows_which_releases_of_gvisor_to_replace(make_server, tmp_path, release, words):
+    runsc = tmp_path / "runsc"
+    runsc.write_text(f"#!/bin/sh\necho runsc version release-{release}.0\n")
+    runsc.chmod(0o755)
+    report = make_server({"engines": {"runsc": str(runsc)}}, start=False).cli("doctor", "--json").stdout
+
+    advice = check(report, "gVisor")["advice"]
+    assert words in advice if words else advice is None
+
+
 @pytest.mark.parametrize("hidden", [False, True])
 def test_doctor_looks_for_btf(make_server, hidden):
     script = "mount -t tmpfs none /sys/kernel/btf; " * hidden + 'exec "$0" doctor --json'

@@ -3,10 +3,12 @@
 static void test_the_call_is_made_only_to_releases_that_are_known(void)
 {
     g_assert_true(runsc_call_is_known("runsc version 0.0~20240729.0"));
+    g_assert_true(runsc_call_is_known("runsc version release-20260706.0"));
     g_assert_true(runsc_call_is_known("runsc version release-20260810.0"));
 
-    /* This one's call has a field more. */
     g_assert_false(runsc_call_is_known("runsc version release-20260817.0"));
+    g_assert_false(runsc_call_is_known("runsc version release-20260622.0"));
+    g_assert_false(runsc_call_is_known("runsc version release-20240807.0"));
     g_assert_false(runsc_call_is_known("runsc version release-20240722.0"));
     g_assert_false(runsc_call_is_known("runsc version VERSION_MISSING"));
     g_assert_false(runsc_call_is_known(""));
