@@ -20,6 +20,14 @@ static bool check_apart(const json_t *mounts, const char *path, GError **error)
     return true;
 }
 
+/* Never the agent's in place of a user's: whoever asks may have less right to it than the owner. */
+static const json_t *pick_successor(const json_t *volumes, const Grant *owner, const char *name)
+{
+    const json_t *volume = volume_pick(volumes, owner, name, NULL);
+
+    return volume && g_strcmp0(field_text(volume, "user"), owner->user) == 0 ? volume : NULL;
+}
+
 /* Only a snapshot's mounts have an id. A checkpoint can outlive its volume. */
 static const json_t *pick(const json_t *volumes, const Grant *owner, const char *id,
                           const char *name, GError **error)
@@ -28,7 +36,7 @@ static const json_t *pick(const json_t *volumes, const Grant *owner, const char 
         return volume_pick(volumes, owner, name, error);
 
     const json_t *volume =
-        volume_pick(volumes, owner, id, NULL) ?: volume_pick(volumes, owner, name, NULL);
+        volume_pick(volumes, owner, id, NULL) ?: pick_successor(volumes, owner, name);
     return volume
                ?: fail_null(error, ERR_NOT_FOUND,
                             "it had a volume that is gone; give its owner one in its place, "

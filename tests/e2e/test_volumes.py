@@ -267,17 +267,18 @@ def test_a_volume_works_on_after_a_pause_a_restart_and_a_fork(make_server, tier)
 
 
 def test_a_checkpoint_whose_volume_was_removed_takes_a_new_one_of_that_name(own, tier):
-    name = new_volume(own)
-    box = own.create(tier=tier, timeout=1800, volumes=[at(name)])
+    name = new_volume(own, user="alice")
+    box = own.create(tier=tier, timeout=1800, user="alice", volumes=[at(name)])
     shell(own, box, "echo kept > note; touch /data/old")
     start = {"from": own.expect(201, "POST", f"/v1/sandboxes/{box}/checkpoints")["checkpoint_id"]}
     own.kill(box)
-    own.expect(204, "DELETE", f"/v1/volumes/{name}")
+    own.expect(204, "DELETE", f"/v1/volumes/{name}?user=alice")
 
-    own.expect(201, "POST", "/v1/volumes", {"name": name, "size": "16M", "agent": "another"})
+    for owner in ({"agent": "another", "user": "alice"}, {"user": "bob"}, {}):
+        own.expect(201, "POST", "/v1/volumes", {"name": name, "size": "16M"} | owner)
     assert f"fumehood volume create {name}" in own.request("POST", "/v1/sandboxes", start).message
-    own.expect(201, "POST", "/v1/volumes", {"name": name, "size": "16M"})
-    own.run("touch /data/new", volumes=[at(name)])
+    own.expect(201, "POST", "/v1/volumes", {"name": name, "size": "16M", "user": "alice"})
+    own.run("touch /data/new", user="alice", volumes=[at(name)])
     copy = own.expect(201, "POST", "/v1/sandboxes", start)["sandbox_id"]
     assert shell(own, copy, "cat note; ls /data | grep -v lost") == "kept\nnew\n"
     own.kill(copy)
