@@ -132,8 +132,9 @@ bool record_command_start(Record *record, const Actor *actor, const RecordedComm
 {
     g_auto(Event) event =
         event_new(CLASS_PROCESS, PROCESS_LAUNCH, "Launch", "command.start", actor);
-    json_auto_t *settings = json_pack("{so sI}", "env_names", names_of(command->env), "timeout_ms",
-                                      (json_int_t)command->timeout_ms);
+    json_auto_t *settings =
+        json_pack("{so sI ss*}", "env_names", names_of(command->env), "timeout_ms",
+                  (json_int_t)command->timeout_ms, "continues", command->continues);
 
     event_put_outcome(&event, OUTCOME_ALLOWED, NULL);
     event_put_text(&event, "process.uid", command->id);

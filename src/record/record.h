@@ -37,6 +37,7 @@ typedef struct {
     json_t *env;     /* only the names are recorded */
     int64_t timeout_ms;
     const char *guest_user; /* may be NULL */
+    const char *continues;  /* the id that it had before it was saved; may be NULL */
 } RecordedCommand;
 
 MUST_CHECK bool record_command_start(Record *record, const Actor *actor,

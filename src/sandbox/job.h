@@ -34,6 +34,7 @@ typedef struct {
     int64_t started, timeout_ms;
     char *tag;
     bool on_terminal;
+    bool is_new;            /* it was restored, and recorded as starting then */
     Backlog *output;        /* ends with what the gate refused, and any limit that was reached */
     JobEnd end;             /* set before `output` ends */
     _Atomic bool is_ending; /* init has forgotten it */

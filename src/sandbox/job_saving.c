@@ -1,6 +1,6 @@
 /* A job in a save's notes is {"id", "pid", "tag"?, "terminal", "input", "ran_ms", "timeout_ms",
  * "output"}, with "argv", "env"? and "cwd"? if it runs, and "end" if it has ended. A task's command
- * has no "id", as its end is on the record under that. */
+ * has "continues" for "id", as its end is on the record under that. */
 #include "sandbox/job_saving.h"
 
 #include <signal.h>
@@ -38,10 +38,11 @@ void jobs_offer_command(Sandbox *sandbox, const RecordedCommand *command, int pi
                         int64_t ran_ms)
 {
     job_table_park(sandbox->jobs, command->id,
-                   json_pack("{si so so* ss sb sI sI}", "pid", pid, "argv",
-                             json_deep_copy(command->argv), "env", json_deep_copy(command->env),
-                             "cwd", command->cwd, "input", has_input, "ran_ms", (json_int_t)ran_ms,
-                             "timeout_ms", (json_int_t)command->timeout_ms));
+                   json_pack("{ss si so so* ss sb sI sI}", "continues", command->id, "pid", pid,
+                             "argv", json_deep_copy(command->argv), "env",
+                             json_deep_copy(command->env), "cwd", command->cwd, "input", has_input,
+                             "ran_ms", (json_int_t)ran_ms, "timeout_ms",
+                             (json_int_t)command->timeout_ms));
 }
 
 bool jobs_withdraw_command(Sandbox *sandbox, const RecordedCommand *command)
@@ -67,13 +68,25 @@ json_t *jobs_to_json(Sandbox *sandbox)
     return saved;
 }
 
-void jobs_note_pause(Sandbox *sandbox)
+static void mark_paused(Sandbox *sandbox, bool new_ones_too)
 {
     json_auto_t *descriptions = NULL;
     g_autoptr(GPtrArray) jobs = job_table_settle(sandbox->jobs, 0, &descriptions);
 
-    for (guint i = 0; i < jobs->len; i++)
-        ((Job *)jobs->pdata[i])->is_paused = true;
+    for (guint i = 0; i < jobs->len; i++) {
+        Job *job = jobs->pdata[i];
+        job->is_paused = new_ones_too || !job->is_new;
+    }
+}
+
+void jobs_note_pause(Sandbox *sandbox)
+{
+    mark_paused(sandbox, true);
+}
+
+void jobs_note_failed_resume(Sandbox *sandbox)
+{
+    mark_paused(sandbox, false);
 }
 
 static JobEnd end_from_json(const json_t *end)
@@ -140,8 +153,13 @@ bool jobs_from_json(Sandbox *sandbox, const json_t *jobs, bool is_copy, bool has
 
             JobPlan plan = plan_from_json(saved);
             g_autoptr(Job) job = job_from_json(saved, &plan, is_copy);
-            RecordedCommand recorded = {job->id, plan.argv, .cwd = plan.cwd, .env = plan.env,
-                                        .timeout_ms = plan.timeout_ms};
+            RecordedCommand recorded = {job->id,
+                                        plan.argv,
+                                        .cwd = plan.cwd,
+                                        .env = plan.env,
+                                        .timeout_ms = plan.timeout_ms,
+                                        .continues = field_text(saved, "id")
+                                                         ?: field_text(saved, "continues")};
 
             if (end) {
                 job->end = end_from_json(end);
@@ -149,8 +167,8 @@ bool jobs_from_json(Sandbox *sandbox, const json_t *jobs, bool is_copy, bool has
                 job_table_add_ended(sandbox->jobs, job);
                 continue;
             }
-            bool starts_here = is_copy || !field_get(saved, "id");
-            if ((starts_here && !record_command_start(sandbox->service->record, &sandbox->actor,
+            job->is_new = is_copy || !field_get(saved, "id");
+            if ((job->is_new && !record_command_start(sandbox->service->record, &sandbox->actor,
                                                       &recorded, error)) ||
                 !job_table_reserve(sandbox->jobs, INT64_MAX, error))
                 return false;

@@ -14,6 +14,8 @@ json_t *jobs_to_json(Sandbox *sandbox);
 /* Between a pause's save and its kill: the jobs' readers are told of the pause, and no end is
  * recorded, as the jobs go on after the resume. */
 void jobs_note_pause(Sandbox *sandbox);
+/* The same, but for the jobs whose start this resume recorded: the next records another. */
+void jobs_note_failed_resume(Sandbox *sandbox);
 /* Fills the sandbox's empty table, and attaches to the jobs in its restored machine. Time limits go
  * on from where they were. With `is_copy`, each job is recorded as starting in this sandbox, as a
  * task's command always is.

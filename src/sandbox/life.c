@@ -70,9 +70,6 @@ static bool revise_last_pause(Sandbox *sandbox, GError **error)
     json_auto_t *changes = json_pack("{so}", "terms", terms_of(sandbox));
     G_GNUC_UNUSED g_autoptr(Snapshot) amended =
         snapshot_amend(sandbox->service, last, changes, &problem);
-    /* Its falling back may have read the pause first. */
-    if (sandbox_has_ended(sandbox))
-        return fail(error, ERR_CONFLICT, "the sandbox stopped while its egress was being changed");
     return !problem || fail(error, problem->code,
                             "the egress has changed, but a crash would undo that (%s); ask again",
                             problem->message);

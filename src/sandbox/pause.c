@@ -173,7 +173,8 @@ static Sandbox *pause_as_planned(Sandbox *sandbox, const Actor *actor, PausedBy 
     jobs_note_pause(sandbox);
     /* If this fails, the next server warns of lost work where none was. */
     ignore_result(store_sandbox_remove(service->store, sandbox->id, NULL));
-    if (!sandbox_hand_over(sandbox, paused, REASONS[cause], error))
+    if (!sandbox_hand_over(sandbox, paused, plan.is_brief ? PAUSED_FOR_ROLLBACK : REASONS[cause],
+                           error))
         return NULL;
     sandbox_detach(sandbox);
     hook_state(paused);

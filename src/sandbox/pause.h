@@ -54,6 +54,7 @@ MUST_CHECK Sandbox *sandbox_wake(Sandbox *sandbox, const Client *client, GError 
  * the sandbox runs on. */
 MUST_CHECK Sandbox *sandbox_pause_now(Sandbox *sandbox, const Actor *actor, PausedBy cause,
                                       int64_t storage_max, GError **error);
+#define PAUSED_FOR_ROLLBACK "the sandbox was paused, to be rolled back"
 /* The same for a rollback, which must be open to a sandbox that has outgrown its owner's quota. */
 MUST_CHECK Sandbox *sandbox_pause_briefly(Sandbox *sandbox, const Permit *permit, GError **error);
 /* From `snapshot`, which is its pause or else a checkpoint. After a failure it is paused still. */

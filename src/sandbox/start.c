@@ -365,7 +365,7 @@ static bool perform(Start *start, GError **error)
         return true;
 
     if (start->request->replaces && sandbox->machine)
-        jobs_note_pause(sandbox);
+        jobs_note_failed_resume(sandbox);
     sandbox_end(sandbox, ENDED_BY_FAILURE, problem->message);
     sandbox_detach(sandbox);
     sandbox_conclude(sandbox);

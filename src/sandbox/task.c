@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "sandbox/code.h"
 #include "sandbox/job_saving.h"
+#include "sandbox/pause.h"
 #include "sandbox/permit.h"
 #include "sandbox/screen.h"
 #include "sandbox/steps.h"
@@ -121,10 +122,18 @@ static void note_parked(void *context, int pid)
         jobs_withdraw_command(sandbox, &parking->command);
 }
 
-static void explain_saving(Outcome *outcome)
+/* This goes before a time limit or a hang-up that came during the save: neither stopped it. */
+static bool conclude_if_paused(Run *run)
 {
-    g_autofree char *reason = g_strconcat(outcome->reason, "; the command is saved with it", NULL);
-    outcome_conclude(outcome, ENDED_BY_PAUSED, reason);
+    Sandbox *sandbox = run->transfer.sandbox;
+
+    if (!sandbox_await_end(sandbox, wait_for(DEATH_NOTICE_MS)) ||
+        sandbox->ended_by != ENDED_BY_PAUSED || g_str_equal(sandbox->reason, PAUSED_FOR_ROLLBACK))
+        return false;
+
+    g_autofree char *reason = g_strconcat(sandbox->reason, "; the command is saved with it", NULL);
+    outcome_conclude(&run->outcome, ENDED_BY_PAUSED, reason);
+    return true;
 }
 
 /* Returns whether the command came to its own end, so that the sandbox has outputs to give. */
@@ -157,6 +166,8 @@ static bool execute(Run *run, json_t *argv, json_t *env)
     bool is_saved = parking.is_parked && jobs_withdraw_command(sandbox, &parking.command);
     run->outcome.duration_ms = now_ms() - started;
 
+    if (is_saved && conclude_if_paused(run))
+        return false;
     /* A guest can drag out the time for fetching its outputs, but not its rights with it. */
     if (exited && !sandbox->lasting)
         egress_set_deadline(sandbox->egress, started + timeout_ms);
@@ -168,8 +179,6 @@ static bool execute(Run *run, json_t *argv, json_t *env)
     } else {
         conclude_from_error(run, problem);
     }
-    if (is_saved && run->outcome.ended_by == ENDED_BY_PAUSED)
-        explain_saving(&run->outcome);
     return exited;
 }
 

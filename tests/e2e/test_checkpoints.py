@@ -1,5 +1,7 @@
 """Checkpoints, rollbacks, forks, and templates that begin from memory."""
 
+import json
+
 import pytest
 from harness import wait_until
 from images import Image, programs
@@ -135,7 +137,7 @@ def test_a_name_is_reused_and_a_rollback_that_fails_costs_nothing(server):
 
 
 def test_failed_rollbacks_cannot_heap_up_pauses_beyond_the_quota(make_server):
-    server = make_server({"agents": {"default": {"storage": "60M", "starts_per_minute": 3}}})
+    server = make_server({"agents": {"default": {"storage": "60M"}}})
     key = server.key("hoarder")
     first, second = server.create(key=key), server.create(key=key)
     for each in (first, second):
@@ -145,11 +147,25 @@ def test_failed_rollbacks_cannot_heap_up_pauses_beyond_the_quota(make_server):
         sh(server, sandbox, "head -c 80M /dev/urandom >bulk")
         return server.request("POST", f"/v1/sandboxes/{sandbox}/rollback", {"checkpoint": "small"}, key=key)
 
-    # A rollback is the way out for one that has outgrown the quota. It takes the last start.
+    # A rollback is the way out for one that has outgrown the quota.
     assert roll_back(first).status == 200
-    assert roll_back(first).status == 429 and describe(server, first)["state"] == "paused"
+    server.config.write_text(json.dumps({"pools": [], "agents": {"default": {"storage": "60M", "tiers": ["microvm"]}}}))
+    server.expect(200, "POST", "/v1/policy/reload")
+    assert roll_back(first).status == 403 and describe(server, first)["state"] == "paused"
     assert "storage quota of 60M" in roll_back(second).message
     assert describe(server, second)["state"] == "running"
+
+
+def test_a_rollback_ends_a_later_exec_and_says_why(server):
+    sandbox = server.create()
+    checkpoint = act(server, sandbox, "checkpoints", status=201)["checkpoint_id"]
+    with server.popen("exec", "--timeout", "5m", sandbox, "--", "sh", "-c", "echo up; exec sleep 999") as command:
+        assert command.stdout.readline() == b"up\n"
+        act(server, sandbox, "rollback", {"checkpoint": checkpoint})
+        assert command.communicate()[1] == b"fumehood: the sandbox was paused, to be rolled back\n"
+    assert "sleep" not in sh(server, sandbox, "cat /proc/*/comm")
+    server.kill(sandbox)
+    cli(server, "checkpoint", "remove", checkpoint)
 
 
 def test_checkpoints_at_an_interval_spare_a_command_and_are_thinned_out(server):

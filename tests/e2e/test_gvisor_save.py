@@ -2,12 +2,13 @@
 
 import errno
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import CACHE, Server
-from lasting import act, count, saved, sh, start_counter
+from harness import CACHE, Server, wait_until
+from lasting import act, count, operations, saved, sh, start_counter
 
-# As runsc, but it claims another release, and notes each use of its command for checkpoints.
+# As runsc, but it claims another release, and notes each use of its command for checkpoints, which a test can stall.
 RENAMED_RUNSC = """
 #include <stdio.h>
 #include <string.h>
@@ -18,7 +19,8 @@ int main(int argc, char **argv)
         return puts("runsc version release-" RELEASE ".0") < 0;
     for (int i = 1; i < argc; i++)
         if (strcmp(argv[i], "checkpoint") == 0)
-            fclose(fopen(MARK, "w"));
+            for (fclose(fopen(MARK, "w")); access(MARK ".stall", F_OK) == 0;)
+                usleep(10000);
     return execv(RUNSC, argv);
 }
 """
@@ -102,6 +104,28 @@ def test_a_save_that_gvisor_refuses_is_explained_and_the_sandbox_runs_on(renamed
     act(server, sandbox, "pause")
     act(server, sandbox, "resume")
     assert count(server, sandbox) == (secret, 3)
+    server.kill(sandbox)
+
+
+@pytest.mark.parametrize("renamed", [UNKNOWN], indirect=True)
+def test_a_saved_exec_is_not_recorded_as_killed_when_its_client_leaves_in_mid_save(renamed):
+    server, _, mark = renamed
+    sandbox, stall = server.create(), mark.with_suffix(".stall")
+    mark.unlink(missing_ok=True)
+    stall.touch()
+    command = ["exec", "--timeout", "5m", sandbox, "--", "sh", "-c", "echo up; exec sleep 999"]
+    with ThreadPoolExecutor(1) as pool, server.popen(*command) as client:
+        assert client.stdout.readline() == b"up\n"
+        pausing = pool.submit(act, server, sandbox, "pause")
+        wait_until(mark.exists, "the save has begun")
+        client.kill()
+        client.wait()
+        stall.unlink()
+        pausing.result()
+
+    (end,) = wait_until(lambda: operations(server, sandbox, "command.end"), "its end is on the record")
+    act(server, sandbox, "resume")
+    assert end["status_code"] == "paused" and "sleep" in sh(server, sandbox, "cat /proc/*/comm")
     server.kill(sandbox)
 
 

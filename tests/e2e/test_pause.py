@@ -308,7 +308,8 @@ def test_an_exec_that_a_pause_cuts_off_goes_on_after_the_resume_and_in_a_fork(ma
         sh(server, each, "touch go")
         wait_until(lambda each=each: ("exit", 7) in command_ends(server, each), "its own end is on the record")
         assert sh(server, each, "cat done") == "kept\n"
-        assert len(operations(server, each, "command.start")) == len(command_ends(server, each))
+        starts = [start["unmapped"]["command"] for start in operations(server, each, "command.start")]
+        assert len(starts) == len(command_ends(server, each)) and sum("continues" in start for start in starts) == 1
         server.kill(each)
 
 
