@@ -217,7 +217,7 @@ static Finding check_runsc(const char *configured, const char *cache_dir)
     finding.found = g_strdup_printf("%s, release %" PRIu64, finding.path, date);
     if (date < RUNSC_UNSOUND_SINCE)
         finding.advice = "this release lacks later security fixes; " INSTALL_RUNSC;
-    else if (date < RUNSC_SOUND_SINCE)
+    else if (runsc_is_unsound(date))
         finding.advice =
             "this release lacks later fixes, and may spoil a paused sandbox; " INSTALL_RUNSC;
     return finding;

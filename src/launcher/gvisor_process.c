@@ -4,6 +4,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -48,7 +49,7 @@ void gvisor_set_slack(int64_t slack_ms)
     }
 }
 
-void gvisor_hasten_death(void)
+static int copy_packet_socket(void)
 {
     pid_t pid = read_pid();
     auto_fd int pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
@@ -58,10 +59,28 @@ void gvisor_hasten_death(void)
         char protocol[sizeof "PACKET"] = "";
 
         if (getxattr(path, "system.sockprotoname", protocol, sizeof protocol) > 0 &&
-            memcmp(protocol, "PACKET", sizeof protocol) == 0 &&
-            syscall(SYS_pidfd_getfd, pid_fd, fd, 0) >= 0)
-            return;
+            memcmp(protocol, "PACKET", sizeof protocol) == 0)
+            return (int)syscall(SYS_pidfd_getfd, pid_fd, fd, 0);
     }
+    return -1;
+}
+
+void gvisor_hasten_death(void)
+{
+    ignore_result(copy_packet_socket());
+}
+
+bool gvisor_drop_packets(bool dropping, GError **error)
+{
+    struct sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
+    struct sock_fprog program = {1, &drop};
+    auto_fd int fd = copy_packet_socket();
+
+    if (fd < 0)
+        return fail(error, ERR_FAILED, "cannot find the link of gVisor's kernel");
+    return setsockopt(fd, SOL_SOCKET, dropping ? SO_ATTACH_FILTER : SO_DETACH_FILTER, &program,
+                      sizeof program) == 0 ||
+           fail_errno(error, "cannot filter the link of gVisor's kernel");
 }
 
 /* Only the probe is refused, which has no program. It could never have installed a filter. */

@@ -13,6 +13,9 @@ void gvisor_set_slack(int64_t slack_ms);
  * gVisor's death. This takes a copy, which leaves that wait to the keeper's own exit. */
 void gvisor_hasten_death(void);
 
+/* While dropping, no packet reaches gVisor's kernel from outside. TCP sends them again later. */
+MUST_CHECK bool gvisor_drop_packets(bool dropping, GError **error);
+
 /* Call this before executing runsc. Since June 2025 its kernel talks to its helpers by seccomp's
  * notifications, which the freezer interrupts: a guest's processes then die after standby. Told
  * that the host has none, it uses futexes, as earlier releases do. */

@@ -13,6 +13,7 @@
 
 #include "base/fd.h"
 #include "launcher/disk.h"
+#include "launcher/gvisor_process.h"
 #include "launcher/oci.h"
 #include "launcher/save.h"
 #include "launcher/save_watch.h"
@@ -72,6 +73,15 @@ static bool run_command(const Box *box, const SaveWatch *watch, GError **error)
     return explain(g_strstrip(complaint), watch->folder_fd, error);
 }
 
+static bool run_command_in_silence(const Box *box, const SaveWatch *watch, GError **error)
+{
+    if (!gvisor_drop_packets(true, error))
+        return false;
+
+    bool is_saved = run_command(box, watch, error);
+    return gvisor_drop_packets(false, is_saved ? error : NULL) && is_saved;
+}
+
 /* runsc made the socket as root, in a folder that its kernel cannot reach. */
 static int connect_kernel(const Box *box, GError **error)
 {
@@ -124,6 +134,8 @@ bool gvisor_save(const Box *box, const char *version, int folder_fd, GError **er
     int64_t size = sandbox_host_memory(box->boundary, &box->limits) + box->limits.disk;
     SaveWatch watch = {folder_fd, CHECKPOINT_SIZE_FACTOR * size, CHECKPOINT_LET_GO_MS};
 
-    return runsc_call_is_known(version) ? call_kernel(box, &watch, error)
-                                        : run_command(box, &watch, error);
+    if (runsc_call_is_known(version))
+        return call_kernel(box, &watch, error);
+    return runsc_is_unsound(runsc_release(version)) ? run_command_in_silence(box, &watch, error)
+                                                    : run_command(box, &watch, error);
 }

@@ -24,6 +24,11 @@ uint64_t runsc_release(const char *version)
     }
 }
 
+bool runsc_is_unsound(uint64_t release)
+{
+    return release >= RUNSC_UNSOUND_SINCE && release < RUNSC_SOUND_SINCE;
+}
+
 bool runsc_call_is_known(const char *version)
 {
     uint64_t release = runsc_release(version);

@@ -7,8 +7,7 @@
 #include "base/cursor.h"
 
 #define RUNSC_OLDEST 20240729
-/* Releases from the first to before the second can spoil a checkpoint if a packet is under way.
- * The command's slow start at least lets the server's own packets settle. */
+/* Releases from the first to before the second can spoil a checkpoint if a packet arrives. */
 #define RUNSC_UNSOUND_SINCE 20250611
 #define RUNSC_SOUND_SINCE 20260706
 /* The last release whose source was checked for this call: see CONTRIBUTING.md. */
@@ -21,6 +20,7 @@
 
 /* The date in "release-20250820.0", as the makers write it, or Debian's "0.0~20240729.0"; or 0. */
 uint64_t runsc_release(const char *version);
+bool runsc_is_unsound(uint64_t release);
 bool runsc_call_is_known(const char *version);
 
 /* NULL if the answer says that the call worked, and else why not. It may be cut short. */

@@ -56,10 +56,12 @@ int main(void)
     return 1;
 }
 """
-KNOWN, UNKNOWN = "20240729", "20990101"
+KNOWN, UNSOUND, UNKNOWN = "20240729", "20260112", "20990101"
+KNOCK_AT_INIT = ": </dev/tcp/10.0.2.15/49982"
+TIMED_OUT = 124
 
 
-@pytest.fixture(scope="module", params=[KNOWN, UNKNOWN])
+@pytest.fixture(scope="module", params=[KNOWN, UNSOUND, UNKNOWN])
 def renamed(request, tmp_path_factory):
     """The server, the release that it is told, and the file that shows that the command was run."""
     folder = tmp_path_factory.mktemp("runsc")
@@ -82,7 +84,7 @@ def test_only_a_release_that_is_not_known_gets_the_command(renamed):
         act(server, sandbox, "pause")
         act(server, sandbox, "resume")
         assert count(server, sandbox) == (secret, number + 1)
-    assert mark.exists() == (release == UNKNOWN)
+    assert mark.exists() == (release != KNOWN)
     server.kill(sandbox)
 
 
@@ -126,6 +128,29 @@ def test_a_saved_exec_is_not_recorded_as_killed_when_its_client_leaves_in_mid_sa
     (end,) = wait_until(lambda: operations(server, sandbox, "command.end"), "its end is on the record")
     act(server, sandbox, "resume")
     assert end["status_code"] == "paused" and "sleep" in sh(server, sandbox, "cat /proc/*/comm")
+    server.kill(sandbox)
+
+
+@pytest.mark.parametrize("renamed", [UNSOUND, UNKNOWN], indirect=True)
+def test_no_packet_reaches_an_unsound_release_while_it_saves(renamed):
+    server, release, mark = renamed
+    sandbox, stall = server.create(), mark.with_suffix(".stall")
+    keeper = server.named("fumehood-launch")[-1]
+
+    def knock(seconds):
+        inside = ["nsenter", f"--net=/proc/{keeper.pid}/ns/net"]
+        return subprocess.run([*inside, "timeout", str(seconds), "bash", "-c", KNOCK_AT_INIT]).returncode
+
+    mark.unlink(missing_ok=True)
+    stall.touch()
+    with ThreadPoolExecutor(1) as pool:
+        saving = pool.submit(act, server, sandbox, "checkpoints", status=201)
+        wait_until(mark.exists, "the save has begun")
+        during = knock(2 if release == UNSOUND else 30)
+        stall.unlink()
+        saving.result()
+
+    assert (during, knock(30)) == (TIMED_OUT if release == UNSOUND else 0, 0)
     server.kill(sandbox)
 
 
