@@ -64,6 +64,14 @@ def call(host, port, method, path, body=None, headers=None):
         connection.close()
 
 
+def hang_up_on(hosts):
+    """An SDK would take its idle connections to the next fleet, which has the same addresses and resets them."""
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError), socket.fromfd(int(name), socket.AF_INET, socket.SOCK_STREAM) as copy:
+            if any(host in copy.getpeername()[:1] for host in hosts):
+                copy.shutdown(socket.SHUT_RDWR)
+
+
 class Node(Server):
     """A Nomad client. As a Server, it stands for the fumehood that Nomad runs there."""
 
@@ -357,6 +365,7 @@ class Fleet:
         node.kill_machine()
 
     def _stop(self):
+        hang_up_on({node.host for node in self.nodes})
         for node in self.nodes:
             node.kill_machine()
         for process in (self.nomad_server, self.weed):
