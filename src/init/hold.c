@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "init/listener.h"
 #include "wire/network.h"
 
 /* The server always takes a job's output. Others can be stuck behind a client that does not read.
@@ -162,6 +163,8 @@ bool serve_hold(Stream *stream, G_GNUC_UNUSED json_t *request, GError **error)
     json_auto_t *reply = json_object();
 
     begin_holding();
+    if (init_mode == MODE_GVISOR)
+        listener_drop_pending();
     if (init_mode == MODE_VM) {
         auto_fd int root_fd = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         syncfs(root_fd);

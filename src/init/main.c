@@ -1,6 +1,3 @@
-#include <arpa/inet.h>
-#include <errno.h>
-#include <netinet/tcp.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -9,13 +6,11 @@
 #include "base/fd.h"
 #include "init/hold.h"
 #include "init/init.h"
+#include "init/listener.h"
 #include "init/observe.h"
 #include "init/process.h"
 #include "init/step/step.h"
 #include "init/terminal.h"
-#include "wire/network.h"
-
-#define ACCEPT_RETRY_US 10000
 
 Mode init_mode;
 
@@ -74,37 +69,16 @@ static void *serve_connection(void *argument)
     return NULL;
 }
 
-static void *accept_connections(void *argument)
+static void *accept_connections(G_GNUC_UNUSED void *argument)
 {
-    for (int listener = GPOINTER_TO_INT(argument), yes = 1;;) {
-        struct sockaddr_in peer = {0};
-        socklen_t size = sizeof peer;
-        auto_fd int fd = accept4(listener, (struct sockaddr *)&peer, &size, SOCK_CLOEXEC);
-
-        if (fd < 0 && errno != EINTR) /* which follows every restore */
-            g_usleep(ACCEPT_RETRY_US);
-        if (fd < 0 || peer.sin_addr.s_addr != inet_addr(GATEWAY_ADDRESS))
-            continue;
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+    for (;;) {
+        Stream *stream = stream_new(listener_accept());
 
         /* A guest at its process limit leaves no room for a thread, but is still served. */
-        Stream *stream = stream_new(g_steal_fd(&fd));
         if (!thread_start(serve_connection, stream, NULL, NULL))
             serve_connection(stream);
     }
     return NULL;
-}
-
-static bool start_listening(GError **error)
-{
-    struct sockaddr_in address = {AF_INET, htons(INIT_PORT), {inet_addr(GUEST_ADDRESS)}};
-    auto_fd int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(fd, SOMAXCONN) < 0)
-        return fail_errno(error, "cannot listen");
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    return thread_start(accept_connections, GINT_TO_POINTER(g_steal_fd(&fd)), NULL, error);
 }
 
 static bool start(const char *mode, GError **error)
@@ -123,7 +97,8 @@ static bool start(const char *mode, GError **error)
         return false;
 
     return (init_mode != MODE_VM || (boot_vm(error) && observe_load_sensor(error))) &&
-           (init_mode != MODE_GVISOR || sudo_start_service(error)) && start_listening(error) &&
+           (init_mode != MODE_GVISOR || sudo_start_service(error)) && listener_open(error) &&
+           thread_start(accept_connections, NULL, NULL, error) &&
            (init_mode == MODE_VM || fd_write_all(STDOUT_FILENO, cursor_from_string("\n"), error));
 }
 

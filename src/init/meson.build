@@ -5,6 +5,7 @@ init_sources = files(
   'exec.c',
   'files.c',
   'hold.c',
+  'listener.c',
   'main.c',
   'observe.c',
   'paths.c',

@@ -41,6 +41,10 @@ static bool explain(const char *complaint, int folder_fd, GError **error)
     if (strstr(complaint, "invalidated dentries"))
         return fail(error, ERR_CONFLICT,
                     "a process has a volume's file open that has been removed; close it first");
+    if (strstr(complaint, "resetConnectionLocked"))
+        return fail(error, ERR_CONFLICT,
+                    "a connection is still being opened, which this release of gVisor cannot "
+                    "save; try again when it has been made or given up");
     return fail(error, ERR_FAILED, "runsc says: %s", complaint);
 }
 

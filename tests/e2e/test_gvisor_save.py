@@ -2,6 +2,7 @@
 
 import errno
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -59,6 +60,29 @@ int main(void)
 KNOWN, UNSOUND, UNKNOWN = "20240729", "20260112", "20990101"
 KNOCK_AT_INIT = ": </dev/tcp/10.0.2.15/49982"
 TIMED_OUT = 124
+# Its filter drops init's answer, so the guest waits for the rest of the handshake.
+OPEN_HALFWAY = """
+import ctypes, socket, struct, time
+SO_ATTACH_FILTER, BPF_RETURN = 26, 6
+drop = ctypes.create_string_buffer(struct.pack("HBBI", BPF_RETURN, 0, 0, 0))
+attempt = socket.socket()
+attempt.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, struct.pack("HP", 1, ctypes.addressof(drop)))
+attempt.setblocking(False)
+attempt.connect_ex(("10.0.2.15", 49982))
+time.sleep(0.1)
+"""
+# Nobody has that address on the guest's own link.
+CALL_NOBODY = """
+import os, socket, time
+attempts = []
+while True:
+    attempts.append(socket.socket())
+    attempts[-1].setblocking(False)
+    attempts[-1].connect_ex(("10.0.2.99", 80))
+    if len(attempts) == 1:
+        print(os.getpid(), flush=True)
+    time.sleep(0.2)
+"""
 
 
 @pytest.fixture(scope="module", params=[KNOWN, UNSOUND, UNKNOWN])
@@ -72,6 +96,12 @@ def renamed(request, tmp_path_factory):
     server = Server(tmp_path_factory.mktemp("server"), config).start()
     yield server, request.param, folder / "mark"
     server.discard()
+
+
+def in_dead_end(server):
+    """What runs a command at the host's end of the link of the server's only sandbox."""
+    keeper = server.named("fumehood-launch")[-1]
+    return ["nsenter", f"--net=/proc/{keeper.pid}/ns/net"]
 
 
 def test_only_a_release_that_is_not_known_gets_the_command(renamed):
@@ -135,10 +165,9 @@ def test_a_saved_exec_is_not_recorded_as_killed_when_its_client_leaves_in_mid_sa
 def test_no_packet_reaches_an_unsound_release_while_it_saves(renamed):
     server, release, mark = renamed
     sandbox, stall = server.create(), mark.with_suffix(".stall")
-    keeper = server.named("fumehood-launch")[-1]
+    inside = in_dead_end(server)
 
     def knock(seconds):
-        inside = ["nsenter", f"--net=/proc/{keeper.pid}/ns/net"]
         return subprocess.run([*inside, "timeout", str(seconds), "bash", "-c", KNOCK_AT_INIT]).returncode
 
     mark.unlink(missing_ok=True)
@@ -151,6 +180,32 @@ def test_no_packet_reaches_an_unsound_release_while_it_saves(renamed):
         saving.result()
 
     assert (during, knock(30)) == (TIMED_OUT if release == UNSOUND else 0, 0)
+    server.kill(sandbox)
+
+
+def test_a_connection_to_init_that_was_given_up_does_not_stop_a_save(make_server):
+    server = make_server()
+    sandbox = server.create()
+    secret = start_counter(server, sandbox)
+    for number, (action, status) in enumerate([("checkpoints", 201), ("pause", 200)], 2):
+        subprocess.run([*in_dead_end(server), sys.executable, "-c", OPEN_HALFWAY], check=True)
+        act(server, sandbox, action, status=status)
+        act(server, sandbox, "resume")
+        assert count(server, sandbox) == (secret, number)
+    server.kill(sandbox)
+
+
+def test_a_save_while_the_guest_opens_a_connection_is_refused_with_the_cause(make_server):
+    server = make_server()
+    sandbox = server.create()
+    secret = start_counter(server, sandbox)
+    caller = int(sh(server, sandbox, '{ setsid python3 -c "$CALL" & } 2>&1 | head -n 1', env={"CALL": CALL_NOBODY}))
+
+    assert "still being opened" in server.request("POST", f"/v1/sandboxes/{sandbox}/pause").message
+    sh(server, sandbox, f"kill {caller}; while kill -0 {caller}; do sleep 0.05; done")
+    act(server, sandbox, "pause")
+    act(server, sandbox, "resume")
+    assert count(server, sandbox) == (secret, 2)
     server.kill(sandbox)
 
 
