@@ -12,15 +12,6 @@
 #define WARM_UP_RUNS 2
 #define CLOCK_AGE_MS_MAX (10 * SECOND_MS)
 
-static Stream *begin(Machine *machine, const json_t *request, Wait wait, GError **error)
-{
-    g_autoptr(Stream) connection = machine_connect(machine, wait, error);
-
-    if (!connection || !frame_send_json(connection, request, wait, error))
-        return NULL;
-    return g_steal_pointer(&connection);
-}
-
 static bool send_prepare(Machine *machine, json_t *request, Wait wait, GError **error)
 {
     wait = wait_or_hangup(wait, machine->ended_fd);
@@ -73,7 +64,7 @@ static bool send_settings(Machine *machine, const char *op, const json_t *settin
     json_object_set_new(request, "op", json_string(op));
     wait = wait_or_hangup(wait, machine->ended_fd);
 
-    g_autoptr(Stream) connection = begin(machine, request, wait, error);
+    g_autoptr(Stream) connection = machine_begin(machine, request, wait, error);
     json_auto_t *reply =
         connection ? frame_receive_json(connection, GUEST_REPLY_SIZE_MAX, wait, error) : NULL;
     if (reply)
@@ -138,7 +129,7 @@ static bool put_entry(TreeSink *sink, const TreeEntry *entry, GError **error)
     Put *put = (Put *)sink;
 
     if (!put->connection) {
-        if (!(put->connection = begin(put->machine, put->request, put->wait, error)))
+        if (!(put->connection = machine_begin(put->machine, put->request, put->wait, error)))
             return false;
         put->sender = tree_sink_to_stream(put->connection, put->wait);
     }
@@ -207,7 +198,7 @@ bool guest_get(Machine *machine, GuestFetch fetch, TreeSink *sink, Wait wait, GE
                                      "names", fetch.names, "last", fetch.last);
 
     wait = wait_or_hangup(wait, machine->ended_fd);
-    g_autoptr(Stream) connection = begin(machine, request, wait, error);
+    g_autoptr(Stream) connection = machine_begin(machine, request, wait, error);
     if (!connection || !tree_receive(connection, fetch.size_max, wait, sink, error))
         return false;
     machine_keep_spare(machine, g_steal_pointer(&connection));
@@ -327,7 +318,7 @@ bool guest_exec(Machine *machine, const GuestCommand *command, Wait wait, GuestE
     if (command->note_parked)
         json_object_set_new(request, "lasting", json_true());
     wait = wait_or_hangup(wait, machine->ended_fd);
-    g_autoptr(Stream) connection = begin(machine, request, wait, error);
+    g_autoptr(Stream) connection = machine_begin(machine, request, wait, error);
     if (!connection)
         return false;
     if (!command->read_input)
@@ -355,7 +346,7 @@ Stream *guest_connect_port(Machine *machine, uint16_t port, Wait wait, GError **
     json_auto_t *request = json_pack("{ss si}", "op", "connect", "port", port);
 
     wait = wait_or_hangup(wait, machine->ended_fd);
-    g_autoptr(Stream) connection = begin(machine, request, wait, error);
+    g_autoptr(Stream) connection = machine_begin(machine, request, wait, error);
     json_auto_t *reply =
         connection ? frame_receive_json(connection, GUEST_REPLY_SIZE_MAX, wait, error) : NULL;
     return reply ? g_steal_pointer(&connection) : NULL;

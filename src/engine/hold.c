@@ -8,6 +8,7 @@
 #include "wire/guest.h"
 
 #define INIT_WAIT_MS (2 * MINUTE_MS)
+#define SENDING_WAIT_MS (5 * SECOND_MS)
 #define LOCK_RECHECK_SECONDS 1
 
 static Wait wait_for_init(const Machine *machine)
@@ -27,14 +28,15 @@ static bool ask(const Machine *machine, Stream *connection, json_t *request, GEr
     return reply != NULL;
 }
 
-static bool tell_init(Machine *machine, const char *op, GError **error)
+static bool tell_init(Machine *machine, const char *op, int64_t awaited, GError **error)
 {
     /* A container is only frozen, and its connections stay as they are. */
     if (machine->boundary == BOUNDARY_CONTAINER)
         return true;
 
     g_autoptr(Stream) connection = machine_dial(machine, wait_for_init(machine), error);
-    if (!connection || !ask(machine, connection, json_pack("{ss}", "op", op), error))
+    if (!connection || !ask(machine, connection,
+                            json_pack("{ss sI}", "op", op, "awaits", (json_int_t)awaited), error))
         return false;
     if (g_str_equal(op, "carry_on"))
         machine_keep_spare(machine, g_steal_pointer(&connection));
@@ -56,11 +58,26 @@ static bool mark_held(Machine *machine, GError **error)
     return true;
 }
 
+/* Returns how many init must have taken up before it holds. */
+static int64_t finish_sending(Machine *machine)
+{
+    int64_t deadline = now_ms() + SENDING_WAIT_MS;
+    HOLD(&machine->mutex);
+
+    while (machine->sending > 0 &&
+           condition_wait_until(&machine->changed, &machine->mutex, deadline))
+        continue;
+
+    int64_t sent = machine->sent;
+    machine->sent = 0;
+    return sent;
+}
+
 bool machine_hold(Machine *machine, GError **error)
 {
     if (!mark_held(machine, error))
         return false;
-    if (tell_init(machine, "hold", error))
+    if (tell_init(machine, "hold", finish_sending(machine), error))
         return true;
     ignore_result(machine_release(machine, NULL)); /* the first failure is the one to report */
     return fail_prefix(error, "the guest's init does not answer: ");
@@ -80,7 +97,7 @@ bool machine_release(Machine *machine, GError **error)
     if (machine->is_held)
         drop_spares(machine);
 
-    bool is_told = tell_init(machine, "carry_on", error);
+    bool is_told = tell_init(machine, "carry_on", 0, error);
     HOLD(&machine->mutex);
     machine->is_held = false;
     pthread_cond_broadcast(&machine->changed);

@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "engine/adapter.h"
 #include "wire/firecracker.h"
+#include "wire/frame.h"
 #include "wire/message.h"
 #include "wire/network.h"
 
@@ -270,7 +271,7 @@ Stream *machine_dial(Machine *machine, Wait wait, GError **error)
     }
 }
 
-static bool await_release(Machine *machine, Wait wait, GError **error)
+static bool await_release(Machine *machine, bool will_send, Wait wait, GError **error)
 {
     HOLD(&machine->mutex);
 
@@ -280,12 +281,33 @@ static bool await_release(Machine *machine, Wait wait, GError **error)
             return false;
         condition_wait_until(&machine->changed, &machine->mutex, now_ms() + HELD_RECHECK_MS);
     }
+    machine->sending += will_send;
     return true;
 }
 
 Stream *machine_connect(Machine *machine, Wait wait, GError **error)
 {
-    return await_release(machine, wait, error) ? machine_dial(machine, wait, error) : NULL;
+    return await_release(machine, false, wait, error) ? machine_dial(machine, wait, error) : NULL;
+}
+
+Stream *machine_begin(Machine *machine, const json_t *request, Wait wait, GError **error)
+{
+    bool is_marked = machine->boundary == BOUNDARY_GVISOR; /* only its saves cut connections */
+
+    if (!await_release(machine, true, wait, error))
+        return NULL;
+
+    json_auto_t *copy = json_copy((json_t *)request);
+    if (is_marked)
+        json_object_set_new(copy, "awaited", json_true());
+    g_autoptr(Stream) connection = machine_dial(machine, wait, error);
+    bool is_sent = connection && frame_send_json(connection, copy, wait, error);
+
+    HOLD(&machine->mutex);
+    machine->sending--;
+    machine->sent += is_sent && is_marked;
+    pthread_cond_broadcast(&machine->changed);
+    return is_sent ? g_steal_pointer(&connection) : NULL;
 }
 
 void machine_keep_spare(Machine *machine, Stream *connection)

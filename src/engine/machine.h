@@ -44,7 +44,9 @@ typedef struct {
     _Atomic bool is_frozen;
     _Atomic bool is_held; /* hold.h */
     int sitting_out;
-    pthread_cond_t changed; /* for those two */
+    int sending;            /* requests that machine_begin has let through, and not yet sent */
+    int64_t sent;           /* those that it has marked since the last hold */
+    pthread_cond_t changed; /* for those four */
 } Machine;
 
 /* What a machine starts from, as wire/launch.h and wire/saving.h have it. */
@@ -84,6 +86,9 @@ void machine_explain_failure(Machine *machine, GError **error);
 MUST_CHECK Stream *machine_connect(Machine *machine, Wait wait, GError **error);
 /* The same, without that wait. */
 MUST_CHECK Stream *machine_dial(Machine *machine, Wait wait, GError **error);
+/* machine_connect, and sends the request. A save that begins meanwhile lets it arrive first. */
+MUST_CHECK Stream *machine_begin(Machine *machine, const json_t *request, Wait wait,
+                                 GError **error);
 /* Takes back a connection that is between operations. */
 void machine_keep_spare(Machine *machine, Stream *connection);
 /* Tries briefly to have a spare ready. No save may be under way, as it would cut that. */

@@ -353,6 +353,7 @@ bool serve_exec(Stream *stream, json_t *request, GError **error)
 
     if (!hold_admit(stream, is_job, error))
         return false;
+    hold_note_arrival(request);
 
     /* A save must wait until the server has the end, which it shows by closing. */
     bool has_run = run(stream, request, error);

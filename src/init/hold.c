@@ -12,6 +12,7 @@
  */
 #define JOBS_WAIT_MS MINUTE_MS
 #define OTHERS_WAIT_MS (5 * SECOND_MS)
+#define ARRIVALS_WAIT_MS (2 * SECOND_MS) /* one whose sender left may never come */
 #define ATTACH_WAIT_MS (10 * MINUTE_MS)
 
 typedef struct {
@@ -25,6 +26,7 @@ static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static bool holding;
 static int holding_fd = -1;
 static int busy_jobs, busy_others;
+static int64_t arrivals;
 static GList *parked;
 static Pressure pressure_at_restore;
 
@@ -52,9 +54,18 @@ static void count(bool is_job, int change)
     count_locked(is_job, change);
 }
 
+void hold_note_arrival(const json_t *request)
+{
+    HOLD(&mutex);
+
+    arrivals += json_is_true(field_get(request, "awaited"));
+    pthread_cond_broadcast(&changed);
+}
+
 bool hold_serve_brief(Operation *serve, Stream *stream, json_t *request, GError **error)
 {
     count(false, 1);
+    hold_note_arrival(request);
     bool is_served = serve(stream, request, error);
     count(false, -1);
     return is_served;
@@ -141,6 +152,16 @@ static void freeze_commands(const char *state)
         ignore_result(file_set(AT_FDCWD, VM_COMMANDS_CGROUP "/cgroup.freeze", state, NULL));
 }
 
+static void await_arrivals(int64_t awaited)
+{
+    int64_t deadline = now_ms() + ARRIVALS_WAIT_MS;
+    HOLD(&mutex);
+
+    while (arrivals < awaited && condition_wait_until(&changed, &mutex, deadline))
+        continue;
+    arrivals = 0;
+}
+
 static void begin_holding(void)
 {
     int64_t started = now_ms();
@@ -158,10 +179,11 @@ static void begin_holding(void)
         freeze_commands("1");
 }
 
-bool serve_hold(Stream *stream, G_GNUC_UNUSED json_t *request, GError **error)
+bool serve_hold(Stream *stream, json_t *request, GError **error)
 {
     json_auto_t *reply = json_object();
 
+    await_arrivals(json_integer_value(field_get(request, "awaits")));
     begin_holding();
     if (init_mode == MODE_GVISOR)
         listener_drop_pending();

@@ -44,11 +44,16 @@ static bool serve_operation(Stream *stream, GError **error)
         return false;
 
     const char *op = json_to_string(field_get(request, "op")) ?: "";
-    for (size_t i = 0; i < G_N_ELEMENTS(OPERATIONS); i++)
-        if (g_str_equal(op, OPERATIONS[i].op))
-            return OPERATIONS[i].last
-                       ? (OPERATIONS[i].serve(stream, request, error), false)
-                       : hold_serve_brief(OPERATIONS[i].serve, stream, request, error);
+    for (size_t i = 0; i < G_N_ELEMENTS(OPERATIONS); i++) {
+        if (!g_str_equal(op, OPERATIONS[i].op))
+            continue;
+        if (!OPERATIONS[i].last)
+            return hold_serve_brief(OPERATIONS[i].serve, stream, request, error);
+        if (OPERATIONS[i].serve != serve_exec) /* which must be admitted first */
+            hold_note_arrival(request);
+        OPERATIONS[i].serve(stream, request, error);
+        return false;
+    }
     return fail(error, ERR_PROTOCOL, "init has no operation \"%s\"", op);
 }
 

@@ -16,9 +16,9 @@ Wait visit_wait(const Visit *visit)
 Stream *visit_ask(const Visit *visit, const json_t *request, json_t **ret_reply, GError **error)
 {
     Wait wait = visit_wait(visit);
-    g_autoptr(Stream) connection = machine_connect(visit->sandbox->machine, wait, error);
+    g_autoptr(Stream) connection = machine_begin(visit->sandbox->machine, request, wait, error);
 
-    if (!connection || !frame_send_json(connection, request, wait, error) ||
+    if (!connection ||
         !(*ret_reply = frame_receive_json(connection, GUEST_ENTRY_SIZE_MAX, wait, error)))
         return NULL;
     return g_steal_pointer(&connection);

@@ -60,6 +60,7 @@ int main(void)
 KNOWN, UNSOUND, UNKNOWN = "20240729", "20260112", "20990101"
 KNOCK_AT_INIT = ": </dev/tcp/10.0.2.15/49982"
 TIMED_OUT = 124
+RACES = 60
 # Its filter drops init's answer, so the guest waits for the rest of the handshake.
 OPEN_HALFWAY = """
 import ctypes, socket, struct, time
@@ -206,6 +207,29 @@ def test_a_save_while_the_guest_opens_a_connection_is_refused_with_the_cause(mak
     act(server, sandbox, "pause")
     act(server, sandbox, "resume")
     assert count(server, sandbox) == (secret, 2)
+    server.kill(sandbox)
+
+
+def test_a_command_that_starts_along_with_a_checkpoint_runs_once(make_server):
+    server = make_server()
+    sandbox = server.create()
+
+    def take_checkpoints():
+        for number in range(RACES):
+            sh(server, sandbox, f"sleep 0.0{number % 3}")
+            act(server, sandbox, "checkpoints", {"name": "last"}, status=201)
+
+    def add_lines(saving):
+        added = 0
+        while not saving.done():
+            added += int(sh(server, sandbox, "echo >>lines; echo 1"))
+        return added
+
+    with ThreadPoolExecutor(5) as pool:
+        saving = pool.submit(take_checkpoints)
+        added = sum(pool.map(add_lines, [saving] * 4))
+        saving.result()
+    assert int(sh(server, sandbox, "wc -l <lines")) == added > 0
     server.kill(sandbox)
 
 
