@@ -66,9 +66,10 @@ def call(host, port, method, path, body=None, headers=None):
 
 def hang_up_on(hosts):
     """An SDK would take its idle connections to the next fleet, which has the same addresses and resets them."""
-    for name in os.listdir("/proc/self/fd"):
-        with contextlib.suppress(OSError), socket.fromfd(int(name), socket.AF_INET, socket.SOCK_STREAM) as copy:
-            if any(host in copy.getpeername()[:1] for host in hosts):
+    for link in filter(Path.is_socket, Path("/proc/self/fd").iterdir()):
+        with contextlib.suppress(OSError), socket.fromfd(int(link.name), socket.AF_INET, socket.SOCK_STREAM) as copy:
+            peer = copy.getpeername()
+            if isinstance(peer, tuple) and peer[0] in hosts:
                 copy.shutdown(socket.SHUT_RDWR)
 
 
