@@ -8,6 +8,7 @@ import ocsf
 import pytest
 from harness import FUMEHOOD, TIERS, Server
 from node import js  # noqa: F401
+from scratch import shared_folder, tidy_after_file  # noqa: F401
 from upstream import internet  # noqa: F401
 from upstream.gated import gated  # noqa: F401
 
@@ -31,10 +32,10 @@ def pytest_configure():
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def server(shared_folder):  # noqa: F811
     """Shared by every test that needs no configuration of its own."""
     pools = [{"template": "base", "tier": tier, "size": 1} for tier in TIERS]
-    shared = Server(tmp_path_factory.mktemp("shared"), {"pools": pools}).start()
+    shared = Server(shared_folder, {"pools": pools}).start()
     yield shared
     shared.discard()
     ocsf.assert_record_valid(shared.state / "record")
