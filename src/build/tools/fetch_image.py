@@ -87,4 +87,5 @@ def main() -> None:
 try:
     main()
 except (tarfile.TarError, EOFError, KeyError, ValueError, OSError) as problem:
-    sys.exit(f"cannot read the image: {problem}")
+    # On one line, as an error quotes only the last few.
+    sys.exit(f"cannot read the image: {' '.join(str(problem).split())}")

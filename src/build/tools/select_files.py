@@ -92,4 +92,5 @@ def main() -> None:
 try:
     main()
 except (tarfile.TarError, EOFError, KeyError, OSError) as problem:
-    sys.exit(f"cannot read the upload as a tar archive: {problem}")
+    # On one line, as an error quotes only the last few.
+    sys.exit(f"cannot read the upload as a tar archive: {' '.join(str(problem).split())}")
