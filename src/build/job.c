@@ -70,6 +70,7 @@ static void job_clear(Job *job)
     g_clear_pointer(&job->workshop, workshop_close);
     g_clear_pointer(&job->base, template_free);
     g_array_unref(job->pending);
+    selections_clear(job);
     json_decref(job->description);
     json_decref(job->arguments);
     g_free(job->key);
@@ -128,6 +129,7 @@ static bool perform_steps(Job *job, char **place, GError **error)
     json_array_foreach(steps, index, step) {
         g_autofree char *name = name_step(step, index), *shown = show_step(step);
 
+        job->step_index = index;
         g_free(*place);
         *place = g_strdup_printf("%zu", index + 1);
         build_log(job->build, "info", "[%zu/%zu] %s", index + 1, json_array_size(steps), shown);

@@ -85,7 +85,15 @@ typedef struct {
     bool has_changed_files;
     Workshop *workshop; /* NULL until a step has to run */
     GArray *pending;    /* of descriptors: cached changes that it has not had yet */
+    size_t step_index;
+    GQueue selections; /* the files of the next COPY and ADD steps */
 } Job;
+
+/* For this step and those after it. Call it while the job has no workshop. */
+MUST_CHECK bool selections_prepare(Job *job, GError **error);
+/* The files of this step. */
+MUST_CHECK bool selections_take(Job *job, Spool *ret_files, GError **error);
+void selections_clear(Job *job);
 
 MUST_CHECK bool step_check(json_t *step, GError **error);
 MUST_CHECK bool step_perform(Job *job, json_t *step, GError **error);

@@ -18,6 +18,7 @@ build = declare_dependency(
     'cache.c',
     'image.c',
     'job.c',
+    'selection.c',
     'steps.c',
     'templates.c',
     'uploads.c',

@@ -5,7 +5,6 @@
 #include "base/fd.h"
 #include "build/expand.h"
 #include "build/job.h"
-#include "build/templates.h"
 #include "wire/guest.h"
 #include "wire/tar.h"
 
@@ -122,27 +121,13 @@ static bool run_program(Job *job, json_t *step, GError **error)
     return run_with_variables(job, argv, error);
 }
 
-static bool select_files(Job *job, json_t *step, Spool *files, GError **error)
-{
-    bool unpack = g_str_equal(field_text(step, "type"), "ADD");
-    auto_fd int upload_fd = upload_open(job->build->grant, field_text(step, "files"), error);
-    g_autoptr(Workshop) builder =
-        upload_fd < 0 ? NULL : workshop_open_builder(job->build, false, error);
-
-    return builder && workshop_run(job->build, builder,
-                                   (Work){json_pack("[sss s*]", "python3", "select_files.py",
-                                                    argument(step, 0), unpack ? "unpack" : NULL),
-                                          NULL, &upload_fd, files},
-                                   error);
-}
-
 static bool copy_files(Job *job, json_t *step, GError **error)
 {
     g_autofree char *given = expanded(job, step, 1, error);
     g_autofree char *owner = given ? expanded(job, step, 2, error) : NULL;
     g_auto(Spool) files = SPOOL_NONE;
 
-    if (!owner || !select_files(job, step, &files, error))
+    if (!owner || !selections_take(job, &files, error))
         return false;
 
     bool is_directory = g_str_has_suffix(given, "/") || g_str_has_suffix(given, "/.");
@@ -239,7 +224,7 @@ static bool run_and_cache(Job *job, json_t *step, GError **error)
     bool is_first = !job->workshop;
     g_auto(Spool) changes = SPOOL_NONE;
 
-    if (!job_catch_up(job, error) ||
+    if ((is_first && !selections_prepare(job, error)) || !job_catch_up(job, error) ||
         (is_first &&
          !workshop_run(job->build, job->workshop, (Work){step_command("mark", NULL)}, error)) ||
         !kind_of(step)->run(job, step, error) ||

@@ -49,11 +49,20 @@ char *workshop_tools_key(void)
     return cache_key(json_pack("[ssss]", FETCH_IMAGE, PACK_IMAGE, SELECT_FILES, SUDOERS));
 }
 
+static void log_queueing(void *build)
+{
+    g_autofree char *most = units_format_duration(QUEUE_WAIT_MS);
+    build_log(build, "warn", "waiting up to %s for room on this host", most);
+}
+
 Workshop *workshop_open_exactly(Build *build, const Template *template, bool with_egress,
                                 GError **error)
 {
-    SandboxRequest request = {
-        .ask = build->ask, .session = build->session, .queue_wait_ms = QUEUE_WAIT_MS};
+    SandboxRequest request = {.ask = build->ask,
+                              .session = build->session,
+                              .queue_wait_ms = QUEUE_WAIT_MS,
+                              .on_queueing = log_queueing,
+                              .queueing_context = build};
     json_auto_t *none = json_array();
     json_auto_t *description = json_deep_copy(template->description);
 

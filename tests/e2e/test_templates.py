@@ -128,6 +128,72 @@ def test_steps_are_cached_up_to_the_first_that_differs(host, tmp_path):
     assert len(stored_images(host)) == len(images)
 
 
+@pytest.mark.parametrize(
+    "room_for_one",
+    [{"capacity": {"disk": "12G"}}, {"capacity": {"memory": "3G"}}, {"agents": {"default": {"concurrency": 1}}}],
+    ids=["disk", "memory", "concurrency"],
+)
+def test_a_build_needs_one_sandbox_at_a_time(make_server, tmp_path, room_for_one):
+    server = make_server(room_for_one)
+    archive = Image(programs()).write_docker_archive(tmp_path / "image.tar")
+    steps = f"FROM x\nCOPY a /first\nRUN {RANDOM} >/drawn\nCOPY b /second\nENV C=third\nCOPY c /$C\n"
+
+    context(tmp_path, steps, {name: name for name in "abc"})
+    build(server, "narrow", tmp_path, "--archive", archive, timeout=120)
+    drawn = sh(server, "narrow", "cat /drawn")
+    assert sh(server, "narrow", "cat /first /second /third") == "abc"
+
+    # Files must meet their own steps when the first to run is not the first COPY.
+    context(tmp_path, steps, {"b": "B"})
+    build(server, "narrow", tmp_path, "--archive", archive, timeout=120)
+    assert sh(server, "narrow", "cat /first /second /third /drawn") == "aBc" + drawn
+
+
+def test_files_past_the_disk_limit_are_picked_only_when_their_step_comes(make_server, tmp_path):
+    server = make_server({"agents": {"default": {"limits": {"disk": "32M"}}}})
+    server.expect(204, "PUT", "/v1/uploads/image", Image(programs()).write_docker_archive(tmp_path / "a").read_bytes())
+    server.expect(204, "PUT", "/v1/uploads/large", layer({"file": bytes(20 << 20)}))
+    server.expect(204, "PUT", "/v1/uploads/small", layer({"file": b"last\n"}))
+    copy = {"type": "COPY", "args": ["file", "/tmp/"], "files": "large"}
+    steps = [copy, {"type": "RUN", "args": ["rm /tmp/file"]}] * 2 + [copy | {"files": "small"}]
+
+    server.expect(201, "POST", "/v1/templates", {"name": "wide", "archive": "image", "tier": "gvisor", "steps": steps})
+
+    started = [each["message"] for each in server.events() if each["metadata"]["event_code"] == "command.start"]
+    order = [verb for message in started for verb in ("select_files", "step copy") if verb in message]
+    assert order == ["select_files"] * 2 + ["step copy"] * 2 + ["select_files", "step copy"]
+    assert sh(server, "wide", "cat /tmp/file") == "last\n"
+
+
+def test_a_build_says_that_it_waits_for_room(make_server, tmp_path):
+    server = make_server({"capacity": {"sandboxes": 1}})
+    occupant, waiting = server.create(), b"waiting up to 10m for room on this host\n"
+    context(tmp_path, "FROM e2bdev/base\nENV A=built\n")
+
+    with server.popen("template", "build", "patient", tmp_path, "--tier", "gvisor") as process:
+        assert waiting in iter(process.stderr.readline, b"")
+        server.kill(occupant)
+        assert process.wait() == 0
+
+    assert sh(server, "patient", "echo $A") == "built\n"
+    assert "waiting" not in build(make_server(), "patient", tmp_path)
+
+
+@pytest.mark.parametrize(("upload", "complaint"), [("no-tar", "cannot read the upload"), ("absent", "absent")])
+def test_a_bad_upload_fails_at_its_own_step(host, upload, complaint):
+    host.expect(204, "PUT", "/v1/uploads/no-tar", b"no archive")
+    host.expect(204, "PUT", "/v1/uploads/good", layer({"file": b"good\n"}))
+    good = {"type": "COPY", "args": ["file", "/tmp/"], "files": "good"}
+    steps = [good, {"type": "RUN", "args": ["test -s /tmp/file"]}, good | {"files": upload}, good]
+    order = {"name": "copies", "template": "small", "tier": "gvisor", "force": True}
+
+    refusal = host.request("POST", "/v1/templates", order | {"steps": steps})
+
+    assert refusal.message.startswith("step 3: COPY file /tmp/: ") and complaint in refusal.message
+    host.expect(201, "POST", "/v1/templates", order | {"steps": steps[:2]})
+    host.expect(204, "DELETE", "/v1/templates/copies")
+
+
 def test_a_failed_step_says_where_and_changes_nothing(host, tmp_path):
     context(tmp_path, "FROM x\n\nRUN echo 'it \x1b[31mbroke' >&2; exit 3\n")
 
@@ -165,7 +231,7 @@ def test_a_wrong_image(host, tmp_path):
     (tmp_path / "text").write_text("not an archive")
     other = Image(layer({"a": b""}), architecture="arm64").write_layout(tmp_path / "arm")
 
-    assert "cannot read the image" in build(host, "wrong", "--archive", tmp_path / "text", status=125)
+    assert "cannot read the image" in build(host, "wrong", "--archive", tmp_path / "text", status=125).splitlines()[-1]
     assert "the image is for linux/arm64" in build(host, "wrong", "--archive", other, status=125)
     assert "built-in" in build(host, "base", "--from", "small", status=125)
 
