@@ -223,6 +223,13 @@ class Server:
     def named(self, prefix):
         return [each for each in self.processes() if each.name.startswith(prefix)]
 
+    def gvisor_kernel(self):
+        for each in self.processes():
+            with contextlib.suppress(OSError):  # a guest's process has just ended
+                if each.read("cmdline").startswith("runsc-sandbox"):
+                    return each
+        raise AssertionError("no gVisor runs")
+
     def cgroups(self):
         """This state directory's cgroups, in every hierarchy."""
         name = "fumehood-" + hashlib.sha256(os.fsencode(self.state.resolve())).hexdigest()[:16]

@@ -1,7 +1,5 @@
 """An idle gVisor's timers may fire late, but never while it is in use."""
 
-import contextlib
-
 from harness import wait_until
 from lasting import sh
 
@@ -9,11 +7,7 @@ PROMPT, DOZING, POOLED = 50_000, 40_000_000, 500_000_000
 
 
 def slack(server):
-    for each in server.processes():
-        with contextlib.suppress(OSError):  # a guest's process has just ended
-            if each.read("cmdline").startswith("runsc-sandbox"):
-                return int(each.read("timerslack_ns"))
-    raise AssertionError("no gVisor runs")
+    return int(server.gvisor_kernel().read("timerslack_ns"))
 
 
 def test_a_pooled_sandbox_dozes_until_it_is_claimed(make_server):

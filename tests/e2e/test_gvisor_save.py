@@ -1,6 +1,9 @@
 """What the keeper does for gVisor's sake when it saves or freezes it, and for which releases."""
 
+import contextlib
 import errno
+import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -61,6 +64,7 @@ KNOWN, UNSOUND, UNKNOWN = "20240729", "20260112", "20990101"
 KNOCK_AT_INIT = ": </dev/tcp/10.0.2.15/49982"
 TIMED_OUT = 124
 RACES = 60
+BULK = 300 << 20
 # Its filter drops init's answer, so the guest waits for the rest of the handshake.
 OPEN_HALFWAY = """
 import ctypes, socket, struct, time
@@ -231,6 +235,44 @@ def test_a_command_that_starts_along_with_a_checkpoint_runs_once(make_server):
         saving.result()
     assert int(sh(server, sandbox, "wc -l <lines")) == added > 0
     server.kill(sandbox)
+
+
+def stop_in_mid_save(server, kernel, pausing):
+    """Whether it was caught with pages still to write. If not, it goes on."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        while not pausing.done():
+            for pages in (server.state / "data/saved").glob("*.new/pages.img"):
+                os.kill(kernel, signal.SIGSTOP)
+                if pages.stat().st_size < BULK // 2:
+                    return True
+                os.kill(kernel, signal.SIGCONT)
+                return False
+    return False
+
+
+def test_a_kernel_that_dies_in_mid_call_leaves_the_last_pause(make_server):
+    server = make_server()
+    sandbox = server.create()
+    start_counter(server, sandbox)
+    sh(server, sandbox, f"head -c {BULK} /dev/urandom >bulk")
+    act(server, sandbox, "pause")
+
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(RACES):
+            act(server, sandbox, "resume")
+            answer_after_last_pause = count(server, sandbox)
+            kernel = server.gvisor_kernel().pid
+            pausing = pool.submit(server.request, "POST", f"/v1/sandboxes/{sandbox}/pause")
+            if stop_in_mid_save(server, kernel, pausing):
+                os.kill(kernel, signal.SIGKILL)
+                break
+            assert pausing.result().status == 200
+
+    assert (pausing.result().status, pausing.result().message) == (409, "the sandbox ended while it was being saved")
+    wait_until(lambda: [each["paused_by"] for each in server.sandboxes()] == ["failure"], "it has fallen back")
+    assert len(saved(server)) == 1
+    act(server, sandbox, "resume")
+    assert count(server, sandbox) == answer_after_last_pause
 
 
 def test_runsc_is_told_that_the_host_has_no_seccomp_notifications(make_server, tmp_path):

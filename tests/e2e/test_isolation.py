@@ -117,7 +117,7 @@ def test_qemu_cannot_write_to_the_snapshot_that_clones_share(make_server):
 def test_gvisors_kernel_runs_as_nobody_under_seccomp(make_server):
     server = make_server()
     server.create()
-    kernel = next(each for each in server.processes() if each.read("cmdline").startswith("runsc-sandbox"))
+    kernel = server.gvisor_kernel()
     status = kernel.status()
 
     assert (status["Uid"].split()[0], status["CapPrm"], status["Seccomp"]) == ("65534", NO_CAPABILITIES, "2")
