@@ -8,6 +8,7 @@ import tarfile
 import pytest
 from harness import Server, tier_options, wait_until
 from images import Image, entry, layer, programs
+from lasting import operations
 
 RANDOM = "od -An -N8 -tx8 /dev/urandom"
 
@@ -266,6 +267,21 @@ def test_pulls_and_steps_go_through_the_gate(internet, make_server, tmp_path):
     assert site.connections == 0
     assert "the image is cached" in build(server, "pulled", tmp_path, "--allow", "files.example.test")
     assert sh(server, "pulled", "tail -n 1 /got") == "hello from files.example.test\n"
+
+
+def test_the_builders_that_pick_and_pack_files_have_no_egress(make_server, tmp_path):
+    server = make_server({"agents": {"a": {"egress": [{"host": "files.example.test"}]}}})
+    archive = Image(programs()).write_docker_archive(tmp_path / "image.tar")
+    build(server, "copied", context(tmp_path, "FROM x\nCOPY Dockerfile /"), "--archive", archive, "--agent", "a")
+
+    def egress_of_those_that_ran(command):
+        ran = {each["device"]["uid"] for each in server.events() if command in each["message"]}
+        starts = [start for sandbox in ran for start in operations(server, sandbox, "sandbox.start")]
+        return [len(start["unmapped"]["details"]["egress"]) for start in starts]
+
+    assert egress_of_those_that_ran("select_files.py") == [0]
+    assert egress_of_those_that_ran("pack_image.py") == [0, 0]
+    assert egress_of_those_that_ran("step copy") == [1]
 
 
 def test_templates_belong_to_one_agent(make_server):
