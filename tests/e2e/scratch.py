@@ -14,7 +14,7 @@ SHARED = "session"  # the prefix of the folder that outlasts a test file
 def empty(folder):
     """The folder stays, or pytest would give its name, and with it a state directory's cgroups, to a later test."""
     # Removing through a mount that a test left behind could reach the machine's own files.
-    if f" {folder}" not in Path("/proc/thread-self/mountinfo").read_text():
+    if f" {folder}" not in Path("/proc/thread-self/mountinfo").read_text().replace(r"\040", " "):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(exist_ok=True)
 

@@ -73,7 +73,7 @@ def test_gvisor_runs_on_kvm(with_engines):
     server = with_engines(gvisor_platform="kvm")
     sandbox = server.create(limits=SMALL)
     result = server.run_in(sandbox, "uname -r; getent hosts wanted.example.test")
-    kernel = next(each for each in server.processes() if each.read("cmdline").startswith("runsc-sandbox"))
+    kernel = server.gvisor_kernel()
 
     assert result["stdout"].strip() not in ("", os.uname().release) and result["blocked"] == ["wanted.example.test"]
     assert any("kvm-vcpu" in os.readlink(fd) for fd in Path(f"/proc/{kernel.pid}/fd").iterdir())
