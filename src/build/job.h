@@ -89,9 +89,9 @@ typedef struct {
     GQueue selections; /* the files of the next COPY and ADD steps */
 } Job;
 
-/* For this step and those after it. Call it while the job has no workshop. */
+/* For this step and those after it, up to the disk limit. It runs a builder. */
 MUST_CHECK bool selections_prepare(Job *job, GError **error);
-/* The files of this step. */
+/* The files of this step. Past that limit, it prepares more while the workshop runs. */
 MUST_CHECK bool selections_take(Job *job, Spool *ret_files, GError **error);
 void selections_clear(Job *job);
 

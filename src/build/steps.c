@@ -2,7 +2,6 @@
  * others run, unless what they changed is cached. */
 #include <sys/stat.h>
 
-#include "base/fd.h"
 #include "build/expand.h"
 #include "build/job.h"
 #include "wire/guest.h"

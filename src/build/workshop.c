@@ -61,8 +61,7 @@ Workshop *workshop_open_exactly(Build *build, const Template *template, bool wit
     SandboxRequest request = {.ask = build->ask,
                               .session = build->session,
                               .queue_wait_ms = QUEUE_WAIT_MS,
-                              .on_queueing = log_queueing,
-                              .queueing_context = build};
+                              .queue_notice = {log_queueing, build}};
     json_auto_t *none = json_array();
     json_auto_t *description = json_deep_copy(template->description);
 

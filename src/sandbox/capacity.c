@@ -110,7 +110,7 @@ static bool could_ever_fit(const Capacity *capacity, Cost cost, GError **error)
 }
 
 static bool take_in_turn(Capacity *capacity, const Cost *cost, Wait wait,
-                         bool (*reclaim)(void *context), void *context)
+                         bool (*reclaim)(void *context), void *context, QueueNotice notice)
 {
     for (;;) {
         if (g_queue_peek_head(&capacity->queue) == cost) {
@@ -126,13 +126,16 @@ static bool take_in_turn(Capacity *capacity, const Cost *cost, Wait wait,
         }
         if (!wait_goes_on(wait, NULL))
             return false;
+        if (notice.tell)
+            notice.tell(notice.context);
+        notice.tell = NULL;
         condition_wait_until(&capacity->changed, &capacity->mutex,
                              MIN(wait.deadline, now_ms() + CANCEL_POLL_MS));
     }
 }
 
 bool capacity_acquire(Capacity *capacity, Cost cost, Wait wait, bool (*reclaim)(void *context),
-                      void *context, GError **error)
+                      void *context, QueueNotice notice, GError **error)
 {
     HOLD(&capacity->mutex);
 
@@ -143,7 +146,7 @@ bool capacity_acquire(Capacity *capacity, Cost cost, Wait wait, bool (*reclaim)(
                     QUEUE_LENGTH_MAX);
 
     g_queue_push_tail(&capacity->queue, &cost);
-    bool taken = take_in_turn(capacity, &cost, wait, reclaim, context);
+    bool taken = take_in_turn(capacity, &cost, wait, reclaim, context, notice);
     g_queue_remove(&capacity->queue, &cost);
     pthread_cond_broadcast(&capacity->changed);
     return taken || fail(error, ERR_BUSY,

@@ -10,6 +10,12 @@ typedef struct {
 
 typedef struct Capacity Capacity;
 
+/* Told once if the request has to wait, under the capacity's lock. `tell` may be NULL. */
+typedef struct {
+    void (*tell)(void *context);
+    void *context;
+} QueueNotice;
+
 Cost cost_of(const Shape *shape);
 Cost cost_sum(Cost one, Cost other);
 
@@ -24,5 +30,6 @@ bool capacity_try(Capacity *capacity, Cost cost);
 /* Queues in order of arrival; ERR_BUSY at the deadline. `reclaim` frees what is held only as a
  * convenience, and returns whether there was any. */
 MUST_CHECK bool capacity_acquire(Capacity *capacity, Cost cost, Wait wait,
-                                 bool (*reclaim)(void *context), void *context, GError **error);
+                                 bool (*reclaim)(void *context), void *context, QueueNotice notice,
+                                 GError **error);
 void capacity_release(Capacity *capacity, Cost cost);

@@ -293,7 +293,8 @@ static bool perform_within_capacity(Run *run, GError **error)
     Wait wait =
         wait_or_hangup(wait_for(isolate->request->queue_wait_ms), isolate->client->hangup_fd);
 
-    if (!capacity_acquire(service->capacity, cost, wait, pools_reclaim, service->pools, error))
+    if (!capacity_acquire(service->capacity, cost, wait, pools_reclaim, service->pools,
+                          (QueueNotice){0}, error))
         return false;
 
     bool performed = perform(run, error);

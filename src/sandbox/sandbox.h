@@ -113,8 +113,7 @@ typedef struct {
     Ask ask;
     const char *session; /* NULL for a new one */
     int64_t queue_wait_ms;
-    void (*on_queueing)(void *context); /* the host is full; may be NULL */
-    void *queueing_context;
+    QueueNotice queue_notice;
     const char *id;    /* from random_id; NULL for a new one */
     json_t *notes;     /* an object that the entrance wants back; may be NULL */
     bool public_ports; /* they need no token */

@@ -204,27 +204,6 @@ static Machine *restore(Start *start, const Shape *shape, GError **error)
     return machine;
 }
 
-static bool take_room(const Start *start, Cost cost, int64_t wait_ms, GError **error)
-{
-    const Service *service = start->sandbox->service;
-
-    return capacity_acquire(service->capacity, cost,
-                            wait_or_hangup(wait_for(wait_ms), start->client->hangup_fd),
-                            pools_reclaim, service->pools, error);
-}
-
-static bool await_room(const Start *start, Cost cost, GError **error)
-{
-    const SandboxRequest *request = start->request;
-    g_autoptr(GError) refusal = NULL;
-
-    if (request->on_queueing && take_room(start, cost, 0, &refusal))
-        return true;
-    if (error_is(refusal, ERR_BUSY))
-        request->on_queueing(request->queueing_context);
-    return take_room(start, cost, request->queue_wait_ms, error);
-}
-
 /* The machine comes with its share of the capacity, which sandbox_detach gives back. */
 static Machine *obtain_machine(Start *start, GError **error)
 {
@@ -235,7 +214,9 @@ static Machine *obtain_machine(Start *start, GError **error)
 
     if (machine)
         return machine;
-    if (!await_room(start, cost_of(&shape), error))
+    if (!capacity_acquire(service->capacity, cost_of(&shape),
+                          wait_or_hangup(wait_for(start->request->queue_wait_ms), hangup_fd),
+                          pools_reclaim, service->pools, start->request->queue_notice, error))
         return NULL;
     if (is_remote(start->sandbox))
         machine = remote_create(start->sandbox, &start->request->ask.limits, error);
